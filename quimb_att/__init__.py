@@ -1,0 +1,1 @@
+"""Born machines on adaptive tensor trees, for quimb."""

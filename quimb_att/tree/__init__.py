@@ -1,0 +1,1 @@
+"""Topology, starting structures, canonical form and moves."""

@@ -1,0 +1,120 @@
+"""A tree's arrays in canonical form, apart from quimb's bookkeeping."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .topology import Topology
+
+# Axis orders that bring one axis to the front and keep the others in order.
+_TO_FRONT = ((0, 1, 2), (1, 0, 2), (2, 0, 1))
+
+
+def apply_on_axis(matrix: np.ndarray, tensor: np.ndarray, axis: int) -> np.ndarray:
+    """Contract the columns of ``matrix`` with one axis of a rank-3 tensor."""
+    a, b, c = tensor.shape
+    if axis == 0:
+        return (matrix @ tensor.reshape(a, b * c)).reshape(-1, b, c)
+    if axis == 1:
+        return matrix @ tensor
+    return (tensor.reshape(a * b, c) @ matrix.T).reshape(a, b, -1)
+
+
+def unit(tensor: np.ndarray) -> np.ndarray:
+    """``tensor`` at norm one, whatever its scale."""
+    largest = np.abs(tensor).max()
+    if not np.isfinite(largest):
+        raise ValueError("The tree holds a NaN or an infinite entry.")
+    if largest == 0:
+        raise ValueError("The tree's state is zero, so it has no probabilities.")
+    tensor = tensor / largest
+    return tensor / np.linalg.norm(tensor)
+
+
+@dataclass
+class TreeState:
+    """Rank-3 NumPy tensors on a topology.
+
+    Arrays are shared between copies: they are replaced, never written to.
+    Once ``centre`` is set, that tensor has norm one, and every other is an
+    isometry from its edge to the centre onto its other two.
+    """
+
+    topology: Topology
+    tensors: list[np.ndarray]
+    centre: int | None = None
+
+    def copy(self) -> TreeState:
+        return TreeState(self.topology.copy(), list(self.tensors), self.centre)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.tensors[0].dtype
+
+    def size(self, edge: int) -> int:
+        node = self.topology.ends[edge][0]
+        return self.tensors[node].shape[self.topology.legs[node].index(edge)]
+
+    def facing(self, node: int, edge: int) -> np.ndarray:
+        """A view of the tensor at ``node`` with ``edge`` as its first axis."""
+        axis = self.topology.legs[node].index(edge)
+        return self.tensors[node].transpose(_TO_FRONT[axis])
+
+    def set_facing(self, node: int, edge: int, tensor: np.ndarray) -> None:
+        """Replace the tensor at ``node`` by one laid out as ``facing`` is."""
+        self.topology.legs[node] = [edge, *self.topology.others(node, edge)]
+        self.tensors[node] = tensor
+
+    def absorb(self, node: int, edge: int, matrix: np.ndarray) -> None:
+        """Contract the columns of ``matrix`` with ``edge`` at ``node``."""
+        axis = self.topology.legs[node].index(edge)
+        self.tensors[node] = apply_on_axis(matrix, self.tensors[node], axis)
+
+    def isometrize(self, node: int, edge: int) -> int:
+        """Make ``node`` an isometry and return the neighbour that took the rest."""
+        tensor = self.facing(node, edge)
+        q, r = np.linalg.qr(tensor.reshape(len(tensor), -1).T)
+        self.set_facing(node, edge, q.T.reshape(-1, *tensor.shape[1:]))
+        neighbour = self.topology.across(node, edge)
+        self.absorb(neighbour, edge, unit(r))
+        return neighbour
+
+    def canonize(self, centre: int | None = None) -> int:
+        """Normalise, and move the centre to a node (by default the middle)."""
+        if centre is None:
+            centre = self.topology.middle()
+        if self.centre is None:
+            self.tensors = [unit(tensor) for tensor in self.tensors]
+            for node, edge in reversed(self.topology.descent(centre)):
+                self.isometrize(node, edge)
+        else:
+            for edge in self.topology.path(self.centre, centre):
+                self.centre = self.isometrize(self.centre, edge)
+        self.tensors[centre] = unit(self.tensors[centre])
+        self.centre = centre
+        return centre
+
+    def schmidt_gauge(self) -> dict[int, np.ndarray]:
+        """Turn every bond to its Schmidt basis, strongest direction first.
+
+        Returns each inner edge's squared Schmidt values, which sum to one.
+        """
+        root = self.canonize(self.centre)
+        values: dict[int, np.ndarray] = {}
+        above = {root: self.tensors[root].dtype.type(1)}
+        for node, edge in self.topology.descent(root):
+            parent = self.topology.across(node, edge)
+            weighted = self.tensors[parent] * above[parent]
+            matrix = np.moveaxis(weighted, self.topology.legs[parent].index(edge), 0)
+            u, s, _ = np.linalg.svd(
+                matrix.reshape(len(matrix), -1), full_matrices=False
+            )
+            # Directions that the parent cannot reach carry no weight at all.
+            self.absorb(parent, edge, u.conj().T)
+            self.absorb(node, edge, u.T)
+            self.set_facing(node, edge, self.facing(node, edge))
+            above[node] = s[:, None, None]
+            values[edge] = s.astype(float) ** 2
+        return values

@@ -1,0 +1,117 @@
+"""The shape of a tree of rank-3 tensors, as integers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+NO_NODE = -1
+MIN_LEAVES = 3
+
+
+class Topology:
+    """An unrooted tree in which every node has three edges.
+
+    Edges ``0 .. n_leaves - 1`` are the sites, and the rest are inner bonds.
+    One or two sites are padded to three leaves with edges of size one.
+
+    Attributes
+    ----------
+    legs : list[list[int]]
+        For each node, the edge on each axis of its tensor.
+    ends : list[list[int]]
+        For each edge, the one or two nodes that hold it.
+    """
+
+    def __init__(self, legs: Iterable[Sequence[int]]) -> None:
+        self.legs = [list(edges) for edges in legs]
+        self.n_leaves = len(self.legs) + 2
+        self.ends: list[list[int]] = [[] for _ in range(2 * self.n_leaves - 3)]
+        for node, edges in enumerate(self.legs):
+            for edge in edges:
+                self.ends[edge].append(node)
+
+    @classmethod
+    def from_merges(cls, merges: Sequence[Sequence[int]]) -> Topology:
+        """Build from the ``n - 1`` pairs that join ``n`` leaves into one.
+
+        Merge ``i`` makes cluster ``n + i``, as in a SciPy linkage.
+        """
+        n = len(merges) + 1
+        if n <= MIN_LEAVES:
+            return cls([range(MIN_LEAVES)])
+        legs = [[n + i, int(a), int(b)] for i, (a, b) in enumerate(merges[:-1])]
+        # The last merge joins its two clusters by a single edge.
+        legs[-1][0] = int(min(merges[-1]))
+        return cls(legs)
+
+    def copy(self) -> Topology:
+        return Topology(self.legs)
+
+    @property
+    def bonds(self) -> range:
+        """The inner edges."""
+        return range(self.n_leaves, len(self.ends))
+
+    def across(self, node: int, edge: int) -> int:
+        """The node at the other end of ``edge``, or ``NO_NODE`` for a site."""
+        ends = self.ends[edge]
+        return NO_NODE if len(ends) == 1 else ends[ends[0] == node]
+
+    def others(self, node: int, edge: int) -> list[int]:
+        """The two edges of ``node`` besides ``edge``, in axis order."""
+        return [other for other in self.legs[node] if other != edge]
+
+    def descent(self, root: int) -> list[tuple[int, int]]:
+        """Every node but ``root`` with its edge to the root, depth first.
+
+        Parents come before their children: reverse it to work inwards.
+        """
+        order = []
+        stack = [(root, NO_NODE)]
+        while stack:
+            node, up = stack.pop()
+            order.append((node, up))
+            for edge in self.legs[node]:
+                if edge != up and edge >= self.n_leaves:
+                    stack.append((self.across(node, edge), edge))
+        return order[1:]
+
+    def path(self, start: int, stop: int) -> list[int]:
+        """The edges that lead from node ``start`` to node ``stop``."""
+        up = dict(self.descent(stop))
+        edges = []
+        while start != stop:
+            edges.append(up[start])
+            start = self.across(start, up[start])
+        return edges
+
+    def middle(self) -> int:
+        """The node whose farthest node is nearest."""
+
+        def farthest(node: int) -> int:
+            depth = {node: 0}
+            for child, edge in self.descent(node):
+                depth[child] = depth[self.across(child, edge)] + 1
+            return max(depth, key=depth.__getitem__)
+
+        node = farthest(0)
+        diameter = self.path(node, farthest(node))
+        for edge in diameter[: len(diameter) // 2]:
+            node = self.across(node, edge)
+        return node
+
+    def leaves_below(self, root: int) -> dict[int, frozenset[int]]:
+        """For each edge, the leaves on its far side from ``root``."""
+        below = {leaf: frozenset([leaf]) for leaf in range(self.n_leaves)}
+        for node, edge in reversed(self.descent(root)):
+            left, right = self.others(node, edge)
+            below[edge] = below[left] | below[right]
+        return below
+
+    def set_legs(self, node: int, edges: Sequence[int]) -> None:
+        """Give ``node`` these edges. A move calls this for both its nodes."""
+        for edge in self.legs[node]:
+            self.ends[edge].remove(node)
+        self.legs[node] = list(edges)
+        for edge in edges:
+            self.ends[edge].append(node)
