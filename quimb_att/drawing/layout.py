@@ -1,0 +1,64 @@
+"""Where a tree's tensors and sites go on the page."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..tree.export import leaf_counts, leaf_spans
+from ..tree.topology import NO_NODE, Topology
+
+
+def _centroid(topology: Topology) -> int:
+    """The node with at most half of the leaves on any branch."""
+    counts = leaf_counts(topology, 0)
+    heavy = [n for n, e in topology.descent(0) if 2 * counts[e] > topology.n_leaves]
+    return heavy[-1] if heavy else 0
+
+
+def radial_layout(topology: Topology, n_sites: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sites evenly round the unit circle, and each subtree in its own wedge.
+
+    A tensor sits where the wedges of its two branches meet, so a chain winds
+    into a spiral with one spoke a site.
+
+    Returns
+    -------
+    nodes : ndarray, shape (tensors, 2)
+    leaves : ndarray, shape (n_sites, 2)
+    """
+    root = _centroid(topology)
+    spans = leaf_spans(topology, root)
+    descent = topology.descent(root)
+    heights = [0] * len(topology.ends)
+    for node, edge in reversed(descent):
+        heights[edge] = 1 + max(heights[child] for child in topology.others(node, edge))
+    tallest = max(heights) + 1
+
+    place = np.zeros(len(topology.legs))
+    radius = np.zeros(len(topology.legs))
+    for node, edge in descent:
+        place[node] = max(spans[child].start for child in topology.others(node, edge))
+        # Height keeps long chains apart, and size gives room to bushes on them.
+        share = (len(spans[edge]) - 1) / (topology.n_leaves - 1)
+        radius[node] = 1 - 0.4 * heights[edge] / tallest - 0.6 * share**0.4
+    leaves = np.array([spans[leaf].start + 0.5 for leaf in range(n_sites)])
+
+    def direction(places: np.ndarray) -> np.ndarray:
+        angles = 2 * np.pi * places / n_sites
+        return np.stack([np.sin(angles), np.cos(angles)], axis=1)
+
+    return radius[:, None] * direction(place), direction(leaves)
+
+
+def edge_segments(
+    topology: Topology, nodes: np.ndarray, leaves: np.ndarray
+) -> np.ndarray:
+    """The two end points of every real edge, shaped ``(edges, 2, 2)``."""
+    segments = []
+    for edge in (*range(len(leaves)), *topology.bonds):
+        node = topology.ends[edge][0]
+        other = topology.across(node, edge)
+        segments.append(
+            (nodes[node], leaves[edge] if other == NO_NODE else nodes[other])
+        )
+    return np.array(segments)
