@@ -60,7 +60,7 @@ def draw_history(
         best = np.nanargmin(valid)
         label = f"best: {valid[best]:.5g}"
         ax.plot(steps[best], valid[best], "*", color=_VALID, ms=11, label=label)
-    handles = ax.get_legend_handles_labels()[0]
+    handles: list[Any] = ax.get_legend_handles_labels()[0]
 
     rewirings = np.nan_to_num(column("rewirings"))
     if rewirings.any():

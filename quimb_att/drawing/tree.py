@@ -125,7 +125,8 @@ def draw_tree(
     if not _OWN_OPTIONS.issuperset(options):
         _draw_quimb_layer(tn, ax, {**options, "pos": pos})
     elif pitch > 6:
-        ax.scatter(*nodes.T, s=min(pitch / 5, 5) ** 2, c="#444444", lw=0, zorder=3)
+        x, y = nodes.T
+        ax.scatter(x, y, s=min(pitch / 5, 5) ** 2, c="#444444", lw=0, zorder=3)
     if "edge_color" not in options:
         _draw_edges(ax, segments, values, pitch, cmap, value_label, options)
     dot = float(np.clip(0.8 * pitch, 1.5 if groups is None else 4.0, 9.0))
@@ -181,7 +182,11 @@ def _names(
 def _draw_quimb_layer(
     tn: qtn.TensorNetworkGenVector, ax: Axes, options: dict[str, Any]
 ) -> None:
-    defaults = {"show_inds": False, "show_tags": False, "node_scale": 0.5}
+    defaults: dict[str, Any] = {
+        "show_inds": False,
+        "show_tags": False,
+        "node_scale": 0.5,
+    }
     if "edge_color" not in options:
         # quimb's edges show only as a halo on the highlighted ones.
         defaults |= {"edge_color": "none", "edge_scale": 4.0}

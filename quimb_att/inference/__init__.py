@@ -1,0 +1,1 @@
+"""Likelihood, marginals, sampling and mutual information."""

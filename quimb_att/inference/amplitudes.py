@@ -1,0 +1,109 @@
+"""The amplitudes of many rows as one quimb network, and its contraction order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import autoray as ar
+import cotengra as ctg
+import numpy as np
+import quimb.tensor as qtn
+
+from ..data import MISSING, Schema
+from ..tree.network import read_layout, to_backend
+
+DATA_TAG = "DATA"
+
+
+def schema_of(tn: qtn.TensorNetworkGenVector) -> Schema:
+    """The tree's schema. On a plain network, a value is the physical index."""
+    schema = getattr(tn, "schema", None)
+    return schema or Schema.plain(tn.sites, map(tn.ind_size, tn.site_inds))
+
+
+def amplitude_network(
+    tn: qtn.TensorNetworkGenVector, data: Any, *, batch_ind: str = "batch"
+) -> qtn.TensorNetwork:
+    """The tree with a batch of one-hot rows attached to its sites.
+
+    Parameters
+    ----------
+    tn : BornTree
+    data : array or frame, shape (rows, sites)
+        With no missing cell, since such a row has no amplitude.
+    batch_ind : str
+        The name of the hyper index that runs over the rows.
+
+    Returns
+    -------
+    TensorNetwork
+        The tree's tensors, then one a site tagged ``"DATA"``. Contracted with
+        ``output_inds=[batch_ind]`` it gives each row's amplitude, neither
+        normalised nor rescaled.
+    """
+    read_layout(tn)
+    if batch_ind in tn.ind_map:
+        raise ValueError(
+            f"The tree has an index {batch_ind!r}: pick another batch_ind."
+        )
+    codes = schema_of(tn).encode(data).codes
+    if codes.min() == MISSING:
+        row, column = np.argwhere(codes == MISSING)[0]
+        raise ValueError(
+            f"Row {row}, column {tn.sites[column]!r} is missing, so the row has no "
+            "amplitude. log_prob and nll_loss sum such cells out."
+        )
+    like = tn.arrays[0]
+    network = qtn.TensorNetwork(tn.tensors)
+    network.exponent = tn.exponent
+    for column, ind, tag in zip(codes.T, tn.site_inds, tn.site_tags, strict=True):
+        one_hot = column[:, None] == np.arange(tn.ind_size(ind))
+        one_hot = one_hot.astype(ar.get_dtype_name(like))
+        if ar.infer_backend(like) == "torch":
+            one_hot = to_backend(one_hot, like)
+        network.add_tensor(
+            qtn.Tensor(one_hot, (batch_ind, ind), (DATA_TAG, tag)), virtual=True
+        )
+    return network
+
+
+def amplitude_contraction_tree(
+    tn: qtn.TensorNetworkGenVector, rows: int, *, batch_ind: str = "batch"
+) -> ctg.ContractionTree:
+    """The tree's own order for `amplitude_network`: from the sites inwards.
+
+    Parameters
+    ----------
+    tn : BornTree
+    rows : int
+        The number of rows in the batch.
+    batch_ind : str
+
+    Returns
+    -------
+    cotengra.ContractionTree
+        To pass as ``optimize=`` to the network's ``contract``.
+    """
+    layout = read_layout(tn)
+    topology = layout.topology
+    inputs = [t.inds for t in tn] + [(batch_ind, ind) for ind in tn.site_inds]
+    message = {leaf: tn.num_tensors + leaf for leaf in range(layout.n_sites)}
+    root = topology.middle()
+    path: list[tuple[int, int]] = []
+    for node, up in [*reversed(topology.descent(root)), (root, -1)]:
+        edges = [edge for edge in topology.others(node, up) if edge in message]
+        result = node
+        # The larger index first leaves the smaller intermediate.
+        for edge in sorted(edges, key=lambda edge: -tn.ind_size(layout.inds[edge])):
+            path.append((result, message[edge]))
+            result = len(inputs) + len(path) - 1
+        message[up] = result
+    sizes = {**tn.ind_sizes(), batch_ind: rows}
+    # cotengra contracts by einsum equations, which need one character an index.
+    symbol = {ind: ctg.get_symbol(k) for k, ind in enumerate(sizes)}
+    return ctg.ContractionTree.from_path(
+        [tuple(symbol[ind] for ind in inds) for inds in inputs],
+        (symbol[batch_ind],),
+        {symbol[ind]: size for ind, size in sizes.items()},
+        ssa_path=path,
+    )

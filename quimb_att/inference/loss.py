@@ -1,0 +1,124 @@
+"""The negative log-likelihood as a differentiable function of a tree."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from typing import Any
+
+import autoray as ar
+import numpy as np
+import quimb.tensor as qtn
+
+from ..data import MISSING, Schema
+from ..tree.network import read_layout, to_backend, to_host
+from .amplitudes import amplitude_contraction_tree, amplitude_network, schema_of
+from .ascent import log_prob_function
+from .levels import schedule
+
+__all__ = ["amplitude_contraction_tree", "amplitude_network", "nll_loss"]
+
+_INVALID = -3
+
+
+def nll_loss(
+    tn: qtn.TensorNetworkGenVector,
+    data: Any,
+    *,
+    states: bool = False,
+    missing: bool | None = None,
+) -> Any:
+    """The mean negative log-likelihood, for autograd, torch and jax.
+
+    The tree need not be canonical or normalised. Tensors at one depth are
+    contracted together, and every message is rescaled.
+
+    Parameters
+    ----------
+    tn : BornTree
+        With arrays of any of these backends, real or complex.
+    data : array or frame, shape (rows, sites)
+        As for ``tn.nll``. It may be traced by jax, so that one compilation
+        serves every minibatch of a shape. Traced values cannot be checked:
+        one that the tree does not know makes the loss infinite.
+    states : bool
+        Whether ``data`` holds physical indices, with -1 for missing, as in
+        ``tn.schema.encode(data).codes``. They stay on their device. The loss
+        then leaves out the constant that continuous columns add.
+    missing : bool, optional
+        Whether to sum out missing cells, at ``bond`` times the cost or more.
+        By default it is done when needed, but traced data must ask for it.
+
+    Returns
+    -------
+    scalar
+        Real, on the backend of ``tn``, and equal to ``tn.nll(data)``.
+    """
+    layout = read_layout(tn)
+    arrays = tn.arrays
+    traced = _is_traced(data)
+    backend = "jax" if traced else ar.infer_backend_multi(*arrays)
+    offset = 0.0
+    if states or traced:
+        codes = data if hasattr(data, "shape") else np.asarray(data)
+        if len(codes.shape) != 2 or codes.shape[1] != tn.nsites or not codes.shape[0]:
+            raise ValueError(
+                f"Data must have shape (rows, {tn.nsites}), not {tuple(codes.shape)}."
+            )
+        if not states:
+            codes = _traced_states(schema_of(tn), codes)
+    else:
+        codes, log_density = schema_of(tn).encode(data)
+        if log_density is not None:
+            offset = float(log_density.mean())
+    if not traced and not (backend == ar.infer_backend(codes) == "torch"):
+        codes = to_host(codes)
+        if states:
+            _check_states(tn, codes)
+        if missing is False and codes.min() == MISSING:
+            raise ValueError("The data has missing cells, but missing=False.")
+        codes = codes.astype(np.int32)
+    if missing is None:
+        missing = not traced and bool((codes == MISSING).any())
+    if backend == "torch" and isinstance(codes, np.ndarray):
+        codes = to_backend(codes, arrays[0])
+
+    plan = schedule(layout, tuple(tuple(a.shape) for a in arrays), backend == "jax")
+    with np.errstate(divide="ignore"):
+        log_probs = log_prob_function(plan, backend, missing)(arrays, codes)
+    return -ar.do("mean", log_probs, like=backend) - offset
+
+
+def _is_traced(data: Any) -> bool:
+    return "jax" in sys.modules and isinstance(data, sys.modules["jax"].core.Tracer)
+
+
+def _check_states(tn: qtn.TensorNetworkGenVector, codes: np.ndarray) -> None:
+    sizes = np.array([tn.ind_size(ind) for ind in tn.site_inds])
+    bad = ~((codes >= MISSING) & (codes < sizes) & (codes == np.round(codes)))
+    if bad.any():
+        row, column = np.argwhere(bad)[0]
+        raise ValueError(
+            f"Row {row}, column {column}: {codes[row, column]} is not one of the "
+            f"site's {sizes[column]} states, or -1 for missing."
+        )
+
+
+def _traced_states(schema: Schema, values: Any) -> Any:
+    """What ``schema.encode`` does, for numbers that jax is tracing."""
+    labels = [schema.labels(site) for site in schema.sites]
+    table = np.full((len(labels), max(map(len, labels))), np.nan)
+    lookup = np.zeros(table.shape, np.int32)
+    for position, (site, names) in enumerate(zip(schema.sites, labels, strict=True)):
+        if not all(isinstance(name, numbers.Real | np.bool_) for name in names):
+            raise ValueError(
+                f"Traced data cannot be read for the column {site!r}. Pass "
+                "tn.schema.encode(data).codes, with states=True."
+            )
+        for k, name in enumerate(names):
+            table[position, k] = name
+            lookup[position, k] = schema.encode_given({site: name})[position]
+    xp = ar.get_namespace(like="jax")
+    matches = values[:, :, None] == table
+    codes = xp.where(matches.any(axis=2), (matches * lookup).sum(axis=2), _INVALID)
+    return xp.where(xp.isnan(values), MISSING, codes)
