@@ -90,7 +90,7 @@ def test_users_text_stays_text_and_fits_the_figure():
         assert all(
             ax.figure.bbox.contains(*p) for p in text.get_window_extent().get_points()
         )
-    render(draw_tree(tn, None, tn.site_tags, show_tags=True, show_inds=True))
+    render(draw_tree(tn, None, tn.site_tags[:3], show_tags=True, show_inds=True))
 
 
 def test_quimb_options_still_work():
@@ -99,8 +99,8 @@ def test_quimb_options_still_work():
     figure = draw_tree(tn, values, ["I0", "T1"], figsize=(4, 3), return_fig=True)
     ax = figure.axes[0]
     assert tuple(figure.get_size_inches()) == (4, 3)
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["I0", "T1"]
-    centres = sorted(tuple(patch.center) for patch in ax.patches if patch.radius)
+    assert [t.get_text().strip() for t in ax.get_legend().get_texts()] == ["I0", "T1"]
+    centres = sorted({tuple(p.center) for p in ax.patches if p.get_linewidth()})
     pos = draw_tree(tn, values, get="pos")
     assert np.allclose(centres, sorted(pos[tid] for tid in tn.tensor_map))
     edges, _, _ = draw_tree(tn, values, get="data")

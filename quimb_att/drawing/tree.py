@@ -105,6 +105,8 @@ def draw_tree(
         return _quimb_draw(tn, ax=ax, **options)
     radial = _LAYOUT_OPTIONS.isdisjoint(options)
     pos = _positions(tn, layout, options, radial)
+    if options.get("get") == "pos":
+        return pos
     if "get" in options or options.get("backend", "matplotlib") != "matplotlib":
         return _quimb_draw(tn, ax=ax, **{**options, "pos": pos})
 

@@ -14,8 +14,8 @@ from .state import TreeState, unit
 from .topology import NO_NODE, Topology
 
 DEFAULT_CUTOFF = 1e-10
-# Entries of one merged tensor: without a bound on the bonds, and with one.
-MAX_EXACT_MERGE, MAX_MERGE = 2**21, 2**26
+# The most entries that two merged tensors may have.
+MAX_MERGE = 2**26
 
 
 @dataclass(frozen=True)
@@ -131,15 +131,19 @@ def compress(
 
 
 def restructure(
-    state: TreeState, target: Topology, truncation: Truncation, root: int = 0
+    state: TreeState,
+    target: Topology,
+    truncation: Truncation,
+    limit: int,
+    root: int = 0,
 ) -> TreeState:
     """The same vector on ``target``, assembled from its leaves to ``root``.
 
-    The result has the node, edge and axis numbers of ``target``.
+    The result has the node, edge and axis numbers of ``target``. No tensor on
+    the way may have more than ``limit`` entries.
     """
     state = state.copy()
     topology = state.topology
-    limit = MAX_EXACT_MERGE if truncation.max_bond is None else MAX_MERGE
     edge_of = {leaf: leaf for leaf in range(target.n_leaves)}
     # The target's node for each node that is in its final place.
     placed: dict[int, int] = {}

@@ -13,6 +13,8 @@ from .state import TreeState, unit
 
 # Norms beyond 10 to the plus or minus this are kept in ``tn.exponent``.
 MAX_INLINE_EXPONENT = 6
+# Unlike structures make bonds grow exponentially, so a sum gives up early.
+MAX_SUM_MERGE = 2**18
 
 
 def _log_norm(tensor: np.ndarray) -> float:
@@ -74,7 +76,7 @@ def add_trees(
     second, second_exponent = read_vector(other)
     topology = first.topology
     try:
-        second = restructure(second, topology, Truncation(cutoff=0.0))
+        second = restructure(second, topology, Truncation(cutoff=0.0), MAX_SUM_MERGE)
     except ValueError as error:
         raise ValueError(
             "These trees differ too much in structure for an exact sum: the second "
