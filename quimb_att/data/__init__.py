@@ -1,6 +1,17 @@
 """Columns to states and back, with every check on input."""
 
-from .codes import MISSING, Encoded
+from .binned import Interval
+from .codes import MAX_COLUMNS, MAX_LABELS, MAX_STATES, MISSING, Encoded
+from .reading import Bins
 from .schema import Schema
 
-__all__ = ["MISSING", "Encoded", "Schema"]
+__all__ = [
+    "MAX_COLUMNS",
+    "MAX_LABELS",
+    "MAX_STATES",
+    "MISSING",
+    "Bins",
+    "Encoded",
+    "Interval",
+    "Schema",
+]

@@ -10,6 +10,9 @@ MISSING = -1
 MAX_STATES = 4096
 """The most states that one site can have."""
 
+MAX_LABELS = 100_000
+"""The most distinct labels in one column, whose rare ones share a state."""
+
 MAX_COLUMNS = 100_000
 """The most columns that data can have."""
 

@@ -1,96 +1,283 @@
 """How each column of the data maps to the states of a site."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .arrays import as_matrix, is_spins, to_codes
+from . import serial, sources
+from .arrays import Matrix, build_array, holding_dtype
+from .cells import Cells
 from .codes import Encoded
+from .column import Column
+from .dtypes import Dtype
+from .errors import unknown_site
+from .frames import Frame, build_frame, check_names
+from .indexed import Indexed, index_codes
+from .reading import check_size, read_frame, read_matrix
+
+_SPIN = Indexed(2, spins=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Schema:
-    """How each column of the data maps to the states of a site."""
+    """How each column of the data maps to the states of a site.
+
+    Make one with :meth:`infer` or :meth:`plain`. Printing it shows :meth:`describe`.
+
+    Attributes
+    ----------
+    sites : tuple
+        The columns: positions for an array, and names for a frame.
+    columns : tuple of Column
+        How each is read.
+    form : str, optional
+        What samples come in: a frame library, or an array's dtype. None where the
+        schema was not made from data.
+    dtypes : tuple of Dtype
+        The type of each column of a frame.
+    ignored : tuple
+        The columns of a frame that are not modelled.
+    """
 
     sites: tuple[Hashable, ...]
-    sizes: tuple[int, ...]
-    spins: bool = False
-    dtype: str | None = None
+    columns: tuple[Column, ...]
+    form: str | None = None
+    dtypes: tuple[Dtype, ...] = ()
+    ignored: tuple[Hashable, ...] = ()
 
     @classmethod
     def infer(cls, data: Any, *, columns: Any = None) -> "Schema":
-        """Read the columns of ``data``."""
-        values, holes = as_matrix(data)
-        spins = is_spins(values, holes)
-        top = (values if holes is None else np.where(holes, 0, values)).max(axis=0)
-        sizes = [max(2, int(t) + 1) for t in top]
-        for site, size in (columns or {}).items():
-            sizes[site] = size
-        schema = cls(tuple(range(len(sizes))), tuple(sizes), spins, values.dtype.name)
-        schema.encode(data)
-        return schema
+        """Decide how to read each column of ``data``.
+
+        Parameters
+        ----------
+        data : array_like or data frame, shape (rows, columns)
+            The training data.
+        columns : dict or entry, optional
+            An entry for each column that should not be guessed, with ``...`` as the
+            key for all others, or one entry for every column. An entry is a number
+            of states, a list of labels, ``Bins(count)``, ``"categorical"``,
+            ``"continuous"``, ``"integer"``, ``"ignore"`` or ``"auto"``.
+        """
+        if Frame.accepts(data):
+            frame = Frame(data)
+            read = read_frame(frame, columns)
+            ignored = tuple(site for site in frame.sites if site not in read)
+            dtypes = tuple(map(frame.dtype, read))
+            return cls(
+                tuple(read), tuple(read.values()), frame.library, dtypes, ignored
+            )
+        matrix = Matrix(data)
+        found = tuple(read_matrix(matrix, columns))
+        dtype = holding_dtype(matrix.values.dtype, (c.exact_values for c in set(found)))
+        return cls(tuple(matrix.sites), found, dtype.name)
 
     @classmethod
     def plain(cls, sites: Iterable[Hashable], sizes: Iterable[int]) -> "Schema":
-        """Make the schema in which a value is the physical index."""
-        return cls(tuple(sites), tuple(map(int, sizes)))
+        """Make the schema in which a value is the physical index.
 
-    def _reads_spins(self, values: np.ndarray, holes: Any) -> bool:
-        either = self.dtype is None and set(self.sizes) == {2}
-        return self.spins or (either and is_spins(values, holes))
+        Where every site has two states, it also reads data of -1 and +1.
+        """
+        names = check_names(sites)
+        counts = [check_size(*pair) for pair in zip(names, sizes, strict=True)]
+        return cls(names, tuple(map(Indexed, counts)))
+
+    @cached_property
+    def sizes(self) -> tuple[int, ...]:
+        """The number of states of each site."""
+        return tuple(column.size for column in self.columns)
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {site: position for position, site in enumerate(self.sites)}
+
+    @cached_property
+    def _size_array(self) -> np.ndarray:
+        return np.array(self.sizes, np.int16)
+
+    @cached_property
+    def _spins(self) -> bool | None:
+        """True if all columns are spins, False if all are indices, or else None."""
+        kinds = {c.spins if isinstance(c, Indexed) else None for c in self.columns}
+        return kinds.pop() if len(kinds) == 1 else None
+
+    @cached_property
+    def _takes_either(self) -> bool:
+        return self.form is None and set(self.sizes) == {2}
+
+    def _open(self, data: Any) -> tuple[sources.Source, Sequence[Column], bool | None]:
+        """Return the data, the columns to read it with, and their ``_spins``.
+
+        The last is None wherever the data must be read a column at a time.
+        """
+        source: sources.Source
+        if Frame.accepts(data):
+            source = Frame(data)
+            source.check_sites(self.sites, self.ignored)
+        else:
+            source = Matrix(data, self.sites)
+        columns, spins = self.columns, self._spins
+        if self._takes_either and sources.holds_spins(source, self.sites):
+            columns, spins = (_SPIN,) * len(columns), True
+        at_once = isinstance(source, Matrix) and source.is_numeric
+        return source, columns, spins if at_once else None
 
     def encode(self, data: Any, *, unseen: str = "score") -> Encoded:
-        """Check ``data`` and return its states."""
-        values, holes = as_matrix(data, len(self.sites))
-        spins = self._reads_spins(values, holes)
-        return Encoded(to_codes(values, holes, np.array(self.sizes), spins), None)
+        """Check ``data`` and return its states.
 
-    def decode(self, codes: np.ndarray, rng: np.random.Generator) -> Any:
-        """Return rows in the form of the training data."""
-        return (2 * codes - 1 if self.spins else codes).astype(self.dtype or "int64")
+        Parameters
+        ----------
+        data : array_like or data frame
+            Rows, or one row. A frame's columns are matched by name.
+        unseen : {"score", "missing"}
+            What to do with a value that has no state. ``"score"`` gives a new label
+            a low score and refuses an index out of range. ``"missing"`` makes
+            either a hole.
+        """
+        if unseen not in ("score", "missing"):
+            raise ValueError(f"unseen must be 'score' or 'missing', not {unseen!r}.")
+        source, columns, spins = self._open(data)
+        if spins is None or isinstance(source, Frame):
+            return sources.encode_columns(source, self.sites, columns, unseen)
+        values, holes, sizes = source.values, source.holes, self._size_array
+        return Encoded(
+            index_codes(values, holes, self.sites, sizes, spins, unseen), None
+        )
+
+    def decode(
+        self,
+        codes: np.ndarray,
+        rng: np.random.Generator,
+        given: Mapping[Any, Any] | None = None,
+    ) -> Any:
+        """Return rows in the form of the training data.
+
+        Parameters
+        ----------
+        codes : ndarray, shape (rows, sites)
+            States, with no holes.
+        rng : numpy.random.Generator
+            Draws each value from inside its state.
+        given : dict, optional
+            The evidence that ``codes`` were drawn under. Its columns hold the given
+            value itself, not another from the same state.
+        """
+        if self._spins is not None and not self.dtypes:
+            values = 2 * codes.astype(np.int8) - 1 if self._spins else codes
+            return values.astype(self.form or "int64")
+        drawn = [
+            column.draw(site, states.astype(np.intp), rng)
+            for site, column, states in zip(
+                self.sites, self.columns, codes.T, strict=True
+            )
+        ]
+        for site, value in (given or {}).items():
+            i = self.position(site)
+            drawn[i] = sources.repeat_value(self.columns[i], drawn[i], value)
+        if self.dtypes:
+            return build_frame(drawn, self.dtypes, str(self.form))
+        return build_array(drawn, np.dtype(self.form))
 
     def fill(self, data: Any, codes: np.ndarray, rng: np.random.Generator) -> Any:
-        """Return a copy of ``data`` with its holes filled from ``codes``."""
-        values, holes = as_matrix(data, len(self.sites))
-        filled = values.copy()
-        if holes is not None:
-            drawn = 2 * codes - 1 if self._reads_spins(values, holes) else codes
-            filled[holes] = drawn[holes]
-        return filled.reshape(np.shape(data))
+        """Return a copy of ``data`` with its holes drawn from ``codes``."""
+        source, columns, spins = self._open(data)
+        if spins is not None and isinstance(source, Matrix):
+            if source.holes is None:
+                return source.filled([])
+            states = codes[source.holes].astype(np.int16)
+            return source.filled([(source.holes, 2 * states - 1 if spins else states)])
+
+        def draw(i: int, cells: Cells) -> Cells:
+            return columns[i].draw(
+                cells.site, codes[cells.holes, i].astype(np.intp), rng
+            )
+
+        return sources.fill_columns(source, self.sites, self._dtypes, draw)
+
+    def fill_expected(
+        self, data: Any, posteriors: Sequence[np.ndarray], method: str
+    ) -> Any:
+        """Return a copy of ``data`` with each hole at its posterior's mode or mean.
+
+        Parameters
+        ----------
+        data : array_like or data frame
+            Rows with holes.
+        posteriors : sequence of ndarray, shapes (rows, states)
+            The probability of each state of each cell, by position.
+        method : {"mode", "mean"}
+            ``"mode"`` takes the most probable label, or a quantity's median.
+            ``"mean"`` takes the mean wherever the values are numbers or times.
+        """
+        if method not in ("mode", "mean"):
+            raise ValueError(f"method must be 'mode' or 'mean', not {method!r}.")
+        source, columns, _ = self._open(data)
+
+        def expect(i: int, cells: Cells) -> Cells:
+            posterior = np.asarray(posteriors[i], float)[cells.holes]
+            integer = cells.values.dtype.kind != "f"
+            return columns[i].expect(cells.site, posterior, method, integer)
+
+        return sources.fill_columns(source, self.sites, self._dtypes, expect)
+
+    @property
+    def _dtypes(self) -> dict[Hashable, Dtype]:
+        return dict(zip(self.sites, self.dtypes, strict=False))
 
     def position(self, site: Hashable) -> int:
-        """Return the position of ``site``."""
-        if site not in self.sites:
-            raise ValueError(f"Unknown site {site!r}.")
-        return self.sites.index(site)
-
-    def labels(self, site: Hashable) -> tuple[Any, ...]:
-        """Name the entries of a site's axis in a probability table."""
-        return (-1, 1) if self.spins else tuple(range(self.sizes[self.position(site)]))
+        """Return the position of ``site``, or raise ValueError naming the nearest."""
+        try:
+            return self._positions[site]
+        except (KeyError, TypeError):
+            raise unknown_site(site, self.sites) from None
 
     def encode_given(self, given: Mapping[Any, Any]) -> dict[int, int]:
-        """Return evidence as a mapping from position to state."""
-        for site, value in given.items():
-            if value not in self.labels(site):
-                raise ValueError(f"Unknown value {value!r} for site {site!r}.")
-        return {self.position(s): self.labels(s).index(v) for s, v in given.items()}
-
-    def expand(self, position: int, table: np.ndarray, axis: int) -> np.ndarray:
-        """Turn a table's axis over states into one over ``labels``."""
-        return table
-
-    def to_json(self) -> dict[str, Any]:
-        """Return the schema as plain data."""
+        """Turn evidence, from site to value, into a mapping from position to state."""
+        if not hasattr(given, "items"):
+            raise TypeError(f"given must map sites to values, not be {type(given)}.")
+        values = {self.position(s): sources.as_value(s, v) for s, v in given.items()}
+        spins = self._takes_either and {-1} <= set(values.values()) <= {-1, 1}
         return {
-            "sites": list(self.sites),
-            "sizes": list(self.sizes),
-            "spins": self.spins,
-            "dtype": self.dtype,
+            i: (_SPIN if spins else self.columns[i]).state(self.sites[i], value)
+            for i, value in values.items()
         }
 
+    def labels(self, site: Hashable) -> tuple[Any, ...]:
+        """Name the entries of a site's axis in a probability table.
+
+        They are the column's values, or an :class:`Interval` for each bin.
+        """
+        return self.columns[self.position(site)].labels()
+
+    def expand(self, position: int, table: np.ndarray, axis: int) -> np.ndarray:
+        """Turn a probability table's axis over states into one over ``labels``."""
+        return self.columns[position].expand(table, axis)
+
+    def describe(self) -> str:
+        """Return a table of how each column was read."""
+        rows = [("column", "read as", "states", "values")]
+        for site, column in zip(self.sites, self.columns, strict=True):
+            kind, summary = column.describe()
+            rows.append((str(site), kind, str(column.size), summary))
+        rows += [(str(site), "ignore", "", "") for site in self.ignored]
+        a, b = (max(len(row[i]) for row in rows) for i in (0, 1))
+        lines = (f"{r[0]:<{a}}  {r[1]:<{b}}  {r[2]:>6}  {r[3]}".rstrip() for r in rows)
+        return "\n".join(lines)
+
+    def __repr__(self) -> str:
+        lines = self.describe().splitlines()
+        if len(lines) > 40:
+            lines[30:] = [f"... and {len(lines) - 30} more: see describe()"]
+        return "\n".join(lines)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the schema as data that ``json.dumps`` takes."""
+        return {name: serial.dump(getattr(self, name)) for name in serial.FIELDS}
+
     @classmethod
-    def from_json(cls, d: dict[str, Any]) -> "Schema":
-        """Rebuild a schema from ``to_json``."""
-        return cls(tuple(d["sites"]), tuple(d["sizes"]), d["spins"], d["dtype"])
+    def from_json(cls, data: Any) -> "Schema":
+        """Rebuild a schema from :meth:`to_json`, or raise ValueError."""
+        return cls(**serial.load_fields(data))

@@ -1,0 +1,209 @@
+"""Columns of quantities: a state is an interval, with a density inside it."""
+
+import datetime as dt
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .cells import Cells, from_objects
+from .column import Column, draw_members
+from .errors import show
+
+# The share of a state kept for values that are scored but never sampled.
+_RESERVE = 1e-7
+
+
+class Interval(NamedTuple):
+    """The values of one state, from ``low`` to ``high``."""
+
+    low: Any
+    high: Any
+
+    def __str__(self) -> str:
+        return f"{_brief(self.low)} to {_brief(self.high)}"
+
+
+def _brief(value: Any) -> str:
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
+class _Pieces(NamedTuple):
+    edges: np.ndarray
+    states: np.ndarray
+    shares: np.ndarray
+    widths: np.ndarray
+    log_density: np.ndarray
+
+
+@dataclass(frozen=True)
+class Binned(Column):
+    """A column of numbers or times, cut into pieces of constant density.
+
+    A state is a run of pieces. Past the last piece at each end lies a power-law
+    tail with a negligible share, so that every value has a finite score.
+
+    Attributes
+    ----------
+    edges : tuple of float
+        Piece ``i`` is ``edges[i] <= x < edges[i + 1]``, in units of ``step``.
+    weights : tuple of float
+        The training rows in each piece. A piece with none is never sampled.
+    states : tuple of int
+        Each piece's state.
+    atoms : tuple of int
+        The pieces that are one exact value, with a probability for a density.
+    step : int
+        The spacing of the values where they are whole, or 0 where they are real.
+        Whole values have edges at the halves, which makes a density a probability.
+    clock : str, optional
+        The kind of time, where the values are microseconds.
+    """
+
+    edges: tuple[float, ...]
+    weights: tuple[float, ...]
+    states: tuple[int, ...]
+    atoms: tuple[int, ...]
+    step: int = 0
+    clock: str | None = None
+
+    @property
+    def n_states(self) -> int:
+        return self.states[-1] + 1
+
+    @property
+    def exact_values(self) -> tuple[Any, ...]:
+        return ()
+
+    @cached_property
+    def _pieces(self) -> _Pieces:
+        edges, states, weights = map(np.array, (self.edges, self.states, self.weights))
+        shares = weights / np.bincount(states, weights)[states]
+        reserved = np.bincount(np.r_[0, states[weights == 0], states[-1]]) * _RESERVE
+        scored = np.where(weights > 0, shares * (1 - reserved[states]), _RESERVE)
+        widths = np.diff(edges)
+        widths[list(self.atoms)] = 1
+        log_density = np.log(scored) - np.log(widths)
+        widths[list(self.atoms)] = 1 if self.step else 0
+        return _Pieces(edges, states, shares, widths, log_density)
+
+    def _positions(self, cells: Cells) -> np.ndarray:
+        """Return the cells in units of ``step``, if they are this kind of value."""
+        clocks = {cells.clock, self.clock}
+        if len(clocks) > 1 and clocks != {"date", "datetime"} and not cells.holes.all():
+            held = {
+                None: "numbers",
+                "utc": "times with a zone",
+                "duration": "durations",
+            }
+            kind = held.get(self.clock, "dates with no time zone")
+            raise cells.error(
+                ~cells.holes, f"must be converted: this column holds {kind}"
+            )
+        x = cells.numbers().astype(np.float64, copy=False)
+        if self.step and self.clock is not None:
+            return np.floor(x / self.step)
+        return np.rint(x) if self.step else x
+
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
+        x, pieces = self._positions(cells), self._pieces
+        piece = np.searchsorted(pieces.edges[1:-1], x, side="right")
+        log_density = pieces.log_density[piece]
+        low, high = self.edges[0], self.edges[-1]
+        if (outside := (x < low) | (x >= high)).any():
+            # The tail beyond a distance d holds scale / (scale + d) of the reserve.
+            scale, half = max(high - low, 1.0), 0.5 * bool(self.step)
+            far = scale + np.maximum(low - x[outside], x[outside] - high)
+            tail = np.log(_RESERVE * scale) - np.log(far - half) - np.log(far + half)
+            log_density[outside] = tail
+        return pieces.states[piece], log_density
+
+    def cell(self, site: Hashable, value: Any) -> Cells:
+        """Read one value given as evidence. A date may be in ISO 8601."""
+        try:
+            if isinstance(value, str) and self.clock is not None:
+                value = dt.datetime.fromisoformat(value)
+            cells = from_objects(site, [value])
+            self._positions(cells)
+        except ValueError:
+            cells = from_objects(site, [None])
+        if cells.holes[0]:
+            kind, summary = self.describe()
+            raise ValueError(
+                f"Unknown value {show(value)} for site {site!r}, which is read as "
+                f"{kind}: {summary}."
+            )
+        return cells
+
+    def state(self, site: Hashable, value: Any) -> int:
+        if isinstance(value, Interval) and value in self.labels():
+            return self.labels().index(value)
+        return int(self.encode(self.cell(site, value), "score")[0][0])
+
+    def _cells(self, site: Hashable, x: np.ndarray, whole: bool = True) -> Cells:
+        if self.step and (whole or self.clock is not None):
+            x = np.floor(x + 0.5).astype(np.int64) * self.step
+        return Cells(site, x, np.zeros(len(x), bool), clock=self.clock)
+
+    def draw(
+        self, site: Hashable, states: np.ndarray, rng: np.random.Generator
+    ) -> Cells:
+        pieces = self._pieces
+        piece = draw_members(states, pieces.states, pieces.shares, rng)
+        offsets = rng.random(len(piece)) * pieces.widths[piece]
+        # Rounding must not carry a draw into the next piece.
+        last = pieces.edges[1:] - (
+            0.5 if self.step else np.spacing(abs(pieces.edges[1:]))
+        )
+        last = np.maximum(last, pieces.edges[:-1])
+        return self._cells(site, np.minimum(pieces.edges[piece] + offsets, last[piece]))
+
+    def expect(
+        self, site: Hashable, posterior: np.ndarray, method: str, integer: bool
+    ) -> Cells:
+        pieces, posterior = self._pieces, self.expand(posterior, 1)
+        if method == "mean":
+            centres = pieces.edges[:-1] + pieces.widths / 2
+            means = posterior @ np.bincount(pieces.states, pieces.shares * centres)
+            return self._cells(site, np.rint(means) if integer else means, integer)
+        # The median: find its state, then the same quantile among that state's pieces.
+        rows, running = np.arange(len(posterior)), posterior.cumsum(axis=1)
+        state = (running >= running[:, -1:] / 2).argmax(axis=1)
+        above = (running[rows, state] - running[:, -1] / 2) / posterior[rows, state]
+        target = state + np.clip(1 - above, 1e-9, 1 - 1e-9)
+        ends = pieces.shares.cumsum()
+        piece = np.searchsorted(ends, target)
+        inside = 1 - (ends[piece] - target) / pieces.shares[piece]
+        return self._cells(site, pieces.edges[piece] + inside * pieces.widths[piece])
+
+    def _values(self, x: np.ndarray) -> list[Any]:
+        values = self._cells(None, x).to_numpy().tolist()
+        if self.clock == "utc":
+            return [value.replace(tzinfo=dt.UTC) for value in values]
+        return values
+
+    def labels(self) -> tuple[Any, ...]:
+        pieces = self._pieces
+        used = np.flatnonzero(pieces.shares)
+        bounds = np.searchsorted(pieces.states[used], np.arange(self.n_states + 1))
+        first, last = used[bounds[:-1]], used[bounds[1:] - 1]
+        lows = self._values(pieces.edges[first])
+        highs = self._values(pieces.edges[last] + pieces.widths[last] - bool(self.step))
+        return tuple(
+            low if low == high else Interval(low, high)
+            for low, high in zip(lows, highs, strict=True)
+        )
+
+    def describe(self) -> tuple[str, str]:
+        edges = self._pieces.edges
+        # Margins and gaps hold less than one training row.
+        seen = np.flatnonzero(np.array(self.weights) >= 1)[[0, -1]]
+        high = edges[seen[1]] + self._pieces.widths[seen[1]] - bool(self.step)
+        summary = f"about {Interval(*self._values(np.array([edges[seen[0]], high])))}"
+        if self.atoms:
+            exact = self._values(edges[list(self.atoms)])
+            summary += "; own states for " + ", ".join(map(_brief, exact))
+        kind = "integer" if self.step else "continuous"
+        return {None: kind, "utc": "datetime"}.get(self.clock, str(self.clock)), summary

@@ -1,0 +1,157 @@
+"""Columns of labels."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .cells import Cells
+from .codes import MISSING
+from .column import Column, draw_members
+from .errors import show, unknown_value
+from .text import spelling
+
+MAX_LABEL_STATES = 64
+"""Past this many labels, the rarest share the last state."""
+
+UNSEEN_SHARE = 1e-9
+"""The probability of a label that training never showed, whatever the row."""
+
+
+@dataclass(frozen=True)
+class Categorical(Column):
+    """A column of labels, each with a state of its own or a share of one.
+
+    Attributes
+    ----------
+    levels : tuple
+        The labels. Empty where training showed no value at all.
+    states : tuple of int
+        Each label's state.
+    shares : tuple of float
+        Each label's probability inside its state.
+    numeric : bool
+        Whether the labels are quantities, which have a mean.
+    """
+
+    levels: tuple[Any, ...]
+    states: tuple[int, ...]
+    shares: tuple[float, ...]
+    numeric: bool = False
+
+    @classmethod
+    def stated(cls, levels: Sequence[Any], numeric: bool = False) -> "Categorical":
+        """Give every label a state of its own."""
+        n = len(levels)
+        return cls(tuple(levels), tuple(range(n)), (1.0,) * n, numeric)
+
+    @classmethod
+    def fit(cls, levels: Sequence[Any], counts: np.ndarray) -> "Categorical":
+        """Give the commonest labels a state each, and the rest one between them."""
+        if len(levels) <= MAX_LABEL_STATES:
+            return cls.stated(levels)
+        last = MAX_LABEL_STATES - 1
+        states = np.full(len(levels), last)
+        states[np.sort(np.argsort(-counts, kind="stable")[:last])] = np.arange(last)
+        shares = counts / np.bincount(states, counts)[states]
+        return cls(tuple(levels), tuple(states.tolist()), tuple(shares.tolist()))
+
+    @cached_property
+    def n_states(self) -> int:
+        return max(self.states, default=0) + 1
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {level: i for i, level in enumerate(self.levels)}
+
+    @cached_property
+    def _spellings(self) -> dict[str, int]:
+        """Map each label's loose spelling to it, or to -1 where two share one."""
+        positions: dict[str, int] = {}
+        for i, key in enumerate(map(spelling, self.levels)):
+            positions[key] = -1 if key in positions else i
+        return positions
+
+    def _find(self, level: Any) -> int:
+        if level in self._positions:
+            return self._positions[level]
+        return self._spellings.get(spelling(level), -1)
+
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray | None]:
+        if self.numeric:
+            cells = Cells(cells.site, cells.numbers(), cells.holes)
+        levels, index = cells.factorize()
+        found = np.array([*map(self._find, levels), -1])
+        # An unseen label says nothing about the rest of its row, so it is summed out.
+        states = np.array([*self.states, MISSING], np.int16)[found]
+        if unseen == "missing":
+            log_shares = np.log([*self.shares, 1.0])
+        else:
+            known = np.log(self.shares) + np.log1p(-UNSEEN_SHARE)
+            log_shares = np.append(known, np.log(UNSEEN_SHARE))
+        return states[index], log_shares[found][index]
+
+    def state(self, site: Hashable, value: Any) -> int:
+        # Decimals are matched loosely, because single precision changes them.
+        loose = isinstance(value, float) and self.numeric
+        position = self._find(value) if loose else self._positions.get(value, -1)
+        if position < 0:
+            raise unknown_value(value, site, self.labels())
+        return self.states[position]
+
+    def _cells(self, site: Hashable, positions: np.ndarray) -> Cells:
+        holes = np.full(len(positions), not self.levels)
+        if self.levels and all(isinstance(v, int | float) for v in self.levels):
+            numbers = np.array(self.levels)
+            if numbers.tolist() == list(self.levels):
+                return Cells(site, numbers[positions], holes)
+        return Cells(site, positions, holes, self.levels)
+
+    def draw(
+        self, site: Hashable, states: np.ndarray, rng: np.random.Generator
+    ) -> Cells:
+        if self.n_states < len(self.levels):
+            members, shares = np.array(self.states), np.array(self.shares)
+            return self._cells(site, draw_members(states, members, shares, rng))
+        return self._cells(site, np.minimum(states, self.n_states - 1))
+
+    def expect(
+        self, site: Hashable, posterior: np.ndarray, method: str, integer: bool
+    ) -> Cells:
+        posterior = super().expand(posterior, 1)
+        if not self.levels:
+            return self._cells(site, np.zeros(len(posterior), int))
+        if method == "mean" and self.numeric and self.n_states > 1:
+            # Offsets keep the last digits of large integers.
+            values = np.array([level - self.levels[0] for level in self.levels], float)
+            means = posterior @ np.bincount(self.states, values * self.shares)
+            if not integer:
+                return Cells(site, means + self.levels[0], np.zeros(len(means), bool))
+            return self._cells(site, abs(means[:, None] - values).argmin(axis=1))
+        # Only a state's commonest label can be the mode.
+        shares = np.array(self.shares)
+        order = np.lexsort((-shares, np.array(self.states)))
+        best = order[np.unique(np.array(self.states)[order], return_index=True)[1]]
+        return self._cells(site, best[(posterior * shares[best]).argmax(axis=1)])
+
+    def labels(self) -> tuple[Any, ...]:
+        return self.levels or (None,)
+
+    def expand(self, table: np.ndarray, axis: int) -> np.ndarray:
+        if self.n_states >= len(self.levels):
+            return super().expand(table, axis)
+        shape = [1] * table.ndim
+        shape[axis] = -1
+        return table.take(self.states, axis) * np.reshape(self.shares, shape)
+
+    def describe(self) -> tuple[str, str]:
+        if not self.levels:
+            return "empty", "no value was seen"
+        summary = ", ".join(map(show, self.levels[:6]))
+        if len(self.levels) > 6:
+            summary += f", ... ({len(self.levels)} labels)"
+        if self.n_states < len(self.levels):
+            summary += f"; the {len(self.levels) - self.n_states + 1} rarest in a state"
+        return "categorical", summary

@@ -1,0 +1,119 @@
+"""Columns whose values are physical indices or spins, checked an array at a time."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .cells import Cells
+from .codes import MISSING
+from .column import Column
+from .errors import cell_error, show, unknown_value
+
+
+def is_spins(values: np.ndarray, holes: np.ndarray | None) -> bool:
+    """Whether every observed cell is -1 or +1, and some are -1."""
+    if values.dtype.kind not in "if" or np.fmin.reduce(values, axis=None) >= 0:
+        return False
+    seen = values if holes is None else values[~holes]
+    return bool((abs(seen) == 1).all() and (seen < 0).any())
+
+
+def index_codes(
+    values: np.ndarray,
+    holes: np.ndarray | None,
+    sites: Sequence[Hashable],
+    sizes: np.ndarray,
+    spins: bool,
+    unseen: str,
+) -> np.ndarray:
+    """Check ``values`` (rows, sites) and return their states, as new int16 memory."""
+    kind = values.dtype.kind
+    if not spins and holes is None and kind in "biu" and values.dtype.isnative:
+        # Read as unsigned, negative values are huge: one maximum checks both ends.
+        top = int(values.view(f"u{values.itemsize}").max())
+        if top < sizes.max() and (kind != "i" or top < 128 or values.itemsize > 1):
+            codes = values.astype(np.int16, order="C")
+            if top < sizes.min() or (codes < sizes).all():
+                return codes
+
+    with np.errstate(invalid="ignore"):
+        codes = (values > 0 if spins else values).astype(np.int16, order="C")
+    if spins:
+        bad = abs(values) != 1
+    else:
+        bad = (codes != values) | (codes.view(np.uint16) >= sizes)
+    if holes is not None:
+        bad &= ~holes
+        codes |= -holes.view(np.int8)
+    if unseen == "missing" and bad.any():
+        whole = bad & np.isfinite(values) & (values == np.floor(values))
+        codes[whole] = MISSING
+        bad &= ~whole
+    if bad.any():
+        row, column = divmod(int(bad.argmax()), len(sites))
+        cause = _cause(values[row, column], int(sizes[column]), spins)
+        raise cell_error(row, sites[column], cause)
+    return codes
+
+
+def _cause(value: Any, size: int, spins: bool) -> str:
+    if np.isinf(value):
+        return f"{show(value)} is infinite. Write NaN for a missing value"
+    fault = "out of range" if value == int(value) else "not an integer"
+    allowed = "-1 and +1" if spins else f"0 to {size - 1}"
+    cause = f"{show(value)} is {fault}; this column takes {allowed}"
+    if fault == "not an integer" or spins:
+        return cause
+    if value < 0:
+        return f"{cause}. A missing value is NaN, None or a mask, never a number"
+    return f"{cause}. To allow more, give its number of states in from_data(columns=)"
+
+
+@dataclass(frozen=True)
+class Indexed(Column):
+    """A column of the integers ``0 .. count - 1``, or of spins with -1 as state 0."""
+
+    count: int
+    spins: bool = False
+
+    @property
+    def n_states(self) -> int:
+        return self.count
+
+    @property
+    def size(self) -> int:
+        return self.count
+
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, None]:
+        values, holes = cells.numbers()[:, None], cells.holes[:, None]
+        sizes = np.array([self.count])
+        codes = index_codes(values, holes, [cells.site], sizes, self.spins, unseen)
+        return codes[:, 0], None
+
+    def state(self, site: Hashable, value: Any) -> int:
+        if value not in self.labels():
+            raise unknown_value(value, site, self.labels())
+        return self.labels().index(value)
+
+    def draw(
+        self, site: Hashable, states: np.ndarray, rng: np.random.Generator
+    ) -> Cells:
+        return Cells(site, np.array(self.labels())[states], np.zeros(len(states), bool))
+
+    def expect(
+        self, site: Hashable, posterior: np.ndarray, method: str, integer: bool
+    ) -> Cells:
+        values = np.array(self.labels())
+        if method == "mode" or (integer and self.count == 2):
+            best = values[posterior.argmax(axis=1)]
+        else:
+            best = np.rint(posterior @ values) if integer else posterior @ values
+        return Cells(site, best, np.zeros(len(best), bool))
+
+    def labels(self) -> tuple[int, ...]:
+        return (-1, 1) if self.spins else tuple(range(self.count))
+
+    def describe(self) -> tuple[str, str]:
+        return ("spin", "-1, +1") if self.spins else ("index", f"0 to {self.count - 1}")

@@ -1,0 +1,148 @@
+"""A schema's parts as JSON, and the checks on reading them back."""
+
+import dataclasses
+import datetime as dt
+from typing import Any
+
+import numpy as np
+
+from .binned import Binned
+from .categorical import Categorical
+from .cells import CLOCKS
+from .column import Column
+from .dtypes import NAMES, Dtype
+from .frames import LIBRARIES, check_names
+from .indexed import Indexed
+from .reading import check_size
+
+FIELDS = ("sites", "columns", "form", "dtypes", "ignored")
+
+_RECORDS: dict[str, type] = {
+    "index": Indexed,
+    "categorical": Categorical,
+    "binned": Binned,
+    "dtype": Dtype,
+}
+_TAGS = {record: tag for tag, record in _RECORDS.items()}
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+
+def dump(value: Any) -> Any:
+    """Return ``value`` as JSON data. A tuple is a list, and other types are tagged."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if np.isfinite(value) else {"float": str(value)}
+    if isinstance(value, tuple):
+        return [dump(item) for item in value]
+    if isinstance(value, dt.date):
+        tag = "datetime" if isinstance(value, dt.datetime) else "date"
+        return {tag: value.isoformat()}
+    if isinstance(value, dt.timedelta):
+        return {"duration": value // _MICROSECOND}
+    if type(value) in _TAGS:
+        names = [field.name for field in dataclasses.fields(value)]
+        return {_TAGS[type(value)]: {n: dump(getattr(value, n)) for n in names}}
+    if isinstance(value, np.generic):
+        return dump(value.item())
+    return {"interval": [dump(value.left), dump(value.right), value.closed]}
+
+
+def load(data: Any) -> Any:
+    """Undo :func:`dump`. Nonsense raises ValueError, TypeError or LookupError."""
+    if isinstance(data, list):
+        return tuple(map(load, data))
+    if not isinstance(data, dict):
+        return data
+    ((tag, body),) = data.items()
+    if tag in _RECORDS:
+        record = _RECORDS[tag](**{name: load(v) for name, v in dict(body).items()})
+        require(_is_sound(record), f"an inconsistent {tag} entry")
+        return record
+    if tag == "interval":
+        import pandas as pd
+
+        return pd.Interval(*load(body))
+    readers: dict[str, Any] = {
+        "float": float,
+        "date": dt.date.fromisoformat,
+        "datetime": dt.datetime.fromisoformat,
+        "duration": lambda ticks: ticks * _MICROSECOND,
+    }
+    return readers[tag](body)
+
+
+def require(condition: Any, fault: str) -> None:
+    """Raise ValueError about ``fault`` unless ``condition`` holds."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def _are(kind: Any, values: Any) -> bool:
+    return isinstance(values, tuple) and all(isinstance(v, kind) for v in values)
+
+
+def _covers_states(states: Any, weights: Any) -> bool:
+    """Whether the states are 0, 1, 2, ..., each with some weight."""
+    return bool(
+        _are(int, states)
+        and _are(int | float, weights)
+        and len(states) == len(weights)
+        and set(states) == set(range(len(set(states))))
+        and all(0 <= weight < np.inf for weight in weights)
+        and (np.bincount(np.array(states, int), weights) > 0).all()
+    )
+
+
+def _is_sound(record: Column | Dtype) -> bool:
+    if isinstance(record, Indexed):
+        return type(record.count) is int and (not record.spins or record.count == 2)
+    if isinstance(record, Dtype):
+        named = record.name in NAMES and isinstance(record.pandas, str | None)
+        return named and isinstance(record.args, tuple)
+    if isinstance(record, Categorical):
+        levels, states, shares = record.levels, record.states, record.shares
+        return (
+            _covers_states(states, shares)
+            and _are(int | float if record.numeric else object, levels)
+            and len(set(levels)) == len(levels) == len(states)
+            and all(shares)
+            and np.allclose(np.bincount(np.array(states, int), shares), 1)
+            and (len(set(states)) < len(states) or list(states) == sorted(states))
+        )
+    assert isinstance(record, Binned)
+    return bool(
+        _covers_states(record.states, record.weights)
+        and _are(int | float, record.edges)
+        and len(record.edges) == len(record.states) + 1 > 1
+        and np.isfinite(record.edges).all()
+        and (np.diff(record.edges) > 0).all()
+        and list(record.states) == sorted(record.states)
+        and max(record.weights) >= 1
+        and _are(int, record.atoms)
+        and set(record.atoms) <= set(range(len(record.states)))
+        and type(record.step) is int
+        and record.step >= 0
+        and record.clock in (None, *CLOCKS)
+    )
+
+
+def load_fields(data: Any) -> dict[str, Any]:
+    """Return a schema's fields from its JSON, or raise ValueError."""
+    try:
+        fields = {name: load(data[name]) for name in FIELDS}
+        sites, columns, form, dtypes, ignored = fields.values()
+        require(_are(object, sites) and _are(object, ignored), "no list of sites")
+        check_names(sites + ignored)
+        require(sites and _are(Column, columns), "no list of columns")
+        for site, column in zip(sites, columns, strict=True):
+            check_size(site, column.size)
+        n_dtypes = len(sites) if form in LIBRARIES else 0
+        require(_are(Dtype, dtypes) and len(dtypes) == n_dtypes, "wrong column types")
+        if form is None:
+            require(_are(Indexed, columns), "no form for its samples")
+        elif form not in LIBRARIES:
+            require(np.dtype(str(form)).kind in "biufOMm", "an unknown array type")
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        raise ValueError(f"The saved schema is not valid: {error!r}.") from error
+    return fields
