@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .errors import cell_error, show
+from .errors import CellTypeError, cell_error, show
 
 CLOCKS = ("date", "datetime", "utc", "duration")
 """The kinds of time, all held as microseconds. ``"utc"`` had a time zone."""
@@ -131,7 +131,8 @@ def as_label(value: Any) -> Any:
         pandas is not None and isinstance(value, pandas.Interval)
     ):
         return value
-    raise TypeError(f"is a {type(value).__name__}, not a label, a number or a date")
+    kind = type(value).__name__
+    raise TypeError(f"is a {kind}, where the argument must be a string, number or date")
 
 
 def from_numbers(
@@ -169,7 +170,8 @@ def from_levels(
                 labels.append(level if type(level) is str else as_label(level))
             except TypeError as error:
                 cause = f"{show(level)} {error}. Convert the column to text"
-                raise cell_error(int(np.argmax(index == i)), site, cause) from None
+                fault = cell_error(int(np.argmax(index == i)), site, cause)
+                raise CellTypeError(*fault.args) from None
     index = positions[index]
     holes = index < 0
     index[holes] = 0

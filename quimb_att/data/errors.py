@@ -12,6 +12,10 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 70
 
 
+class CellTypeError(ValueError, TypeError):
+    """A cell holds a kind of object that no column can."""
+
+
 def show(value: Any) -> str:
     """Return a value as it would be typed, shortened if long."""
     return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)

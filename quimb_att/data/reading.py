@@ -182,7 +182,7 @@ def read_frame(frame: Frame, overrides: Any) -> dict[Hashable, Column]:
         specs[cells.site] is None or is_kind(specs[cells.site], "auto")
         for cells in kept
     ):
-        text.check_header(kept)
+        text.check_layout(kept)
     return {cells.site: read_column(cells, specs[cells.site]) for cells in kept}
 
 

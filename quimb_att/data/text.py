@@ -11,10 +11,12 @@ from .cells import Cells, is_number
 from .errors import show
 
 _MARKERS = frozenset(
-    {"?", "??", "-", "--", "\u2013", "\u2014", ".", "..", "*", "na", "n/a", "n.a."}
+    {"?", "??", "-", "--", "\u2013", "\u2014", ".", "..", "*", "na", "n/a", "n.a"}
     | {"nan", "<na>", "null", "none", "missing", "unknown", "\\n", "inf", "-inf"}
     | {"#n/a", "#value!", "#div/0!", "#num!", "#ref!"}
 )
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\ufeff"))
+_TOTALS = frozenset({"total", "totals", "total:", "grand total", "sum"})
 # Digits with separators, signs, brackets, a currency or a short unit around them.
 _DRESSED_NUMBER = re.compile(
     r"[-+\u2212(<>'=\"]*\s?[$€£¥]?\s?[-\u2212]?[.,]?\d[\d.,'\u2019\s]*(e[-+]?\d+)?"
@@ -30,7 +32,9 @@ def spelling(label: Any) -> str:
     """Return a label without the case, spacing and precision that vary by accident."""
     if isinstance(label, float):
         label = int(label) if label.is_integer() else f"{label:.6g}"
-    return " ".join(unicodedata.normalize("NFKC", str(label)).casefold().split())
+    word = unicodedata.normalize("NFKC", str(label)).casefold().translate(_INVISIBLE)
+    word = " ".join(word.split())
+    return word[:-1] if word[-1:] == "." and word[-2:-1].isalpha() else word
 
 
 def _keep(site: Hashable) -> str:
@@ -46,8 +50,19 @@ def identifier_error(site: Hashable, evidence: str, kind: str) -> ValueError:
     )
 
 
-def check_header(columns: Sequence[Cells]) -> None:
-    """Refuse a frame whose file was split or headed wrongly."""
+def check_layout(columns: Sequence[Cells]) -> None:
+    """Refuse a frame whose file was split wrongly, or has rows that are not data."""
+    _check_separator(columns)
+    _check_header(columns)
+    for cells in columns:
+        if cells.levels and len(cells.values) > 2 and not cells.holes[-1]:
+            last = (cells.values == cells.values[-1]) & ~cells.holes
+            if last.sum() == 1 and spelling(cells.levels[cells.values[-1]]) in _TOTALS:
+                cause = f"looks like a row of totals. Drop it. {_keep(cells.site)}"
+                raise cells.error(last, cause)
+
+
+def _check_separator(columns: Sequence[Cells]) -> None:
     for cells in columns:
         sample = [str(level) for level in (cells.levels or ())[:200]]
         for sep in ";\t|,":
@@ -64,9 +79,17 @@ def check_header(columns: Sequence[Cells]) -> None:
                     f"Column {show(cells.site)} looks like several columns joined by "
                     f"{sep!r}: read the file again with the separator sep={sep!r}."
                 )
-    unnamed = [c.site for c in columns if re.fullmatch(r"Unnamed: \d+", str(c.site))]
-    unnamed = [c.site for c in columns if c.site in unnamed and not c.holes.all()]
-    if len(unnamed) > 1 and len(unnamed) >= len(columns) - 2:
+
+
+def _check_header(columns: Sequence[Cells]) -> None:
+    if str(columns[0].site).startswith("sep="):
+        raise ValueError(
+            f"Column {columns[0].site!r} is a spreadsheet's note of its separator, not "
+            "a header. Read the file again with skiprows=1."
+        )
+    used = [cells.site for cells in columns if not cells.holes.all()]
+    unnamed = [site for site in used if re.fullmatch(r"Unnamed: \d+", str(site))]
+    if len(unnamed) > 1 and len(unnamed) >= len(used) - 2:
         raise ValueError(
             f"Column {unnamed[0]!r} and {len(unnamed) - 1} more have no name: the "
             "header is probably not the file's first line. Read it with skiprows=."
@@ -127,7 +150,7 @@ def check_identifier(cells: Cells, counts: np.ndarray) -> None:
         return
     example = (cells.levels or ())[int(counts.argmax())]
     evidence = f"{distinct} distinct values in {rows} cells, such as {show(example)}"
-    if _DATE.match(str(example)):
+    if _DATE.match(str(example).strip()):
         evidence += " (if these are dates, read them with parse_dates=)"
     raise identifier_error(cells.site, evidence, "categorical")
 
@@ -141,7 +164,8 @@ def check_spellings(cells: Cells, counts: np.ndarray) -> None:
         if usual != i:
             raise cells.error(
                 cells.values == i,
-                f"differs from {show(levels[usual])} only in case, spaces or type. "
+                f"differs from {show(levels[usual])} only in case, spaces, a full "
+                "stop, encoding or type. "
                 f"Spell them alike, as with .str.strip().str.lower(). "
                 f"{_keep(cells.site)}",
             )

@@ -93,7 +93,9 @@ def test_real_labels_are_left_alone(labels):
     assert schema.labels("x") == tuple(sorted(labels))
 
 
-@pytest.mark.parametrize("variant", ["yes ", "YES", " Yes", "Yes\u00a0"])
+@pytest.mark.parametrize(
+    "variant", ["yes ", "YES", " Yes", "Yes.", "Yes\0", "Yes\u00a0"]
+)
 def test_two_spellings_of_a_label(variant):
     frame = edited("paid", 5, variant)
     for data in (frame, frame.astype({"paid": "category"})):
@@ -132,12 +134,16 @@ def test_dates_read_as_text():
             Schema.infer(TABLE.assign(day=pd.to_datetime(days).strftime(style)))
 
 
-def test_a_title_or_a_repeated_header():
+def test_rows_that_are_not_data():
     text = TABLE.to_csv(index=False)
     with pytest.raises(ValueError, match="skiprows"):
         Schema.infer(read("Report,,\n" + text))
     with pytest.raises(ValueError, match=r"row 60.*repeats the header"):
         Schema.infer(read(text + text))
+    with pytest.raises(ValueError, match="skiprows=1"):
+        Schema.infer(read("sep=,\n" + text))
+    with pytest.raises(ValueError, match=r"row 60, column 'paid'.*totals"):
+        Schema.infer(read(text + "Total,90,120000.5"))
 
 
 def test_too_many_labels():
