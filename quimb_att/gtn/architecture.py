@@ -1,0 +1,174 @@
+"""The general model as pure functions, for any backend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import autoray as ar
+import numpy as np
+import quimb.tensor as qtn
+
+from .backends import Array, Params
+from .inputs import check_shape, find_range
+from .layers import NO_DROPOUT, Dropout, FeatureMap, Head, Layer, Part, Space
+from .sweep import normalise
+from .wiring import INPUT_IND, ROW_IND, Wiring
+
+#: Scores above this are scaled down together, which keeps their order.
+MAX_SCORE = 1e30
+_STATISTICS_ROWS = 2000
+CHUNK_ROWS = 512
+
+
+def chunks(x: Array) -> Iterator[Array]:
+    """Rows in pieces that bound memory. No rows give one empty piece."""
+    return (x[i : i + CHUNK_ROWS] for i in range(0, max(len(x), 1), CHUNK_ROWS))
+
+
+def _own(arrays: Params, prefix: str) -> Params:
+    return {
+        name.removeprefix(f"{prefix}_"): array
+        for name, array in arrays.items()
+        if name.startswith(f"{prefix}_")
+    }
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A model without its arrays: a feature map, layers, and a head.
+
+    Every method is a pure function of ``arrays``, which holds the trained
+    parameters and the fixed statistics by name.
+    """
+
+    space: Space
+    n_classes: int
+    features: FeatureMap
+    layers: tuple[Layer, ...]
+    head: Head
+
+    def _stages(self) -> tuple[list[tuple[str, Layer, Space]], Space]:
+        """Each layer with its name and input, and then the head's input."""
+        stages, space = [], self.features.output(self.space)
+        for i, layer in enumerate(self.layers):
+            stages.append((f"layer{i}", layer, space))
+            space = layer.output(space)
+        return stages, space
+
+    def init(self, rng: np.random.Generator) -> Params:
+        """Starting values of the trained parameters."""
+        stages, last = self._stages()
+        self.head.check_below(self.layers)
+        groups = {
+            "features": self.features.init(self.space, rng),
+            **{name: layer.init(space, rng) for name, layer, space in stages},
+            "head": self.head.init(last, self.n_classes, rng),
+        }
+        return {f"{g}_{k}": v for g, group in groups.items() for k, v in group.items()}
+
+    def neutral_statistics(self) -> Params:
+        """Statistics that leave inputs, features and scores as they are."""
+        features = self.features.output(self.space)
+        return {
+            "low": np.zeros((self.space.sites, self.space.dim)),
+            "span": np.ones((self.space.sites, self.space.dim)),
+            "centre": np.zeros((features.sites, features.dim, 1)),
+            "gain": np.ones((features.dim, 1)),
+            "log_scale": np.zeros(()),
+        }
+
+    def measure(self, params: Params, x: np.ndarray) -> Params:
+        """Statistics that put ``x`` in [0, 1], and standardise its features."""
+        found = self.neutral_statistics()
+        found["low"], found["span"] = find_range(x, self.space)
+        sample = x[:: -(-len(x) // _STATISTICS_ROWS)]
+        arrays = {name: a.astype(float) for name, a in (params | found).items()}
+        z = np.dstack([self.embed(arrays, c.astype(float)) for c in chunks(sample)])
+        found["centre"] = z.mean(axis=2, keepdims=True)
+        variance = z.var(axis=2).mean(axis=0)[:, None]
+        if not self.features.pointwise:
+            # A filter that starts quiet will not stay so.
+            variance[:] = variance.mean()
+        found["gain"] = np.where(variance > 1e-20, variance, 1.0) ** -0.5
+        return found
+
+    def embed(self, arrays: Params, x: Array) -> Array:
+        """The vectors ``z``, as ``(sites, dim, rows)``, that the tensors read."""
+        x = x.reshape(x.shape[0], self.space.sites, self.space.dim)
+        unit = ar.do("transpose", (x - arrays["low"]) / arrays["span"], (1, 2, 0))
+        z = self.features.apply(_own(arrays, "features"), self.space, unit)
+        return (z - arrays["centre"]) * arrays["gain"]
+
+    def scores(
+        self,
+        arrays: Params,
+        x: Array,
+        dropout: Dropout = NO_DROPOUT,
+        limit: float = MAX_SCORE,
+    ) -> Array:
+        """The contraction for each row and class, ``(rows, classes)``.
+
+        A row whose largest score would pass ``limit`` is scaled down to it.
+        """
+        check_shape(x, self.space)
+        xp = ar.get_namespace(x)
+        stages, last = self._stages()
+        z = self.embed(arrays, x)
+        for name, layer, space in stages:
+            z = layer.apply(_own(arrays, name), space, z)
+        mantissa, log_scale = self.head.apply(_own(arrays, "head"), last, z, dropout)
+        mantissa, log_peak = normalise(mantissa[None])
+        log_scale = log_scale + log_peak[0] + arrays["log_scale"]
+        return (mantissa[0] * xp.exp(xp.clip(log_scale, None, math.log(limit)))).T
+
+    def network(
+        self, arrays: Params, x: np.ndarray | None, values: np.ndarray | None
+    ) -> qtn.TensorNetwork:
+        """See :meth:`GTN.network`."""
+        arrays = {name: array.astype(float) for name, array in arrays.items()}
+        sites = self.features.output(self.space).sites
+        shared = [
+            ROW_IND if x is not None else INPUT_IND.format(i) for i in range(sites)
+        ]
+        net = Wiring(self._tables(arrays, x, values), shared)
+        read = net.read
+        stages, last = self._stages()
+        for name, layer, space in stages:
+            read = layer.wire(_own(arrays, name), space, net, read)
+        self.head.wire(_own(arrays, "head"), last, net, read)
+        tn = qtn.TensorNetwork(net.tensors, virtual=True, check_collisions=False)
+        if not self.head.logarithmic:
+            tn.exponent = float(arrays["log_scale"]) / math.log(10)
+        return tn
+
+    def _tables(
+        self, arrays: Params, x: np.ndarray | None, values: np.ndarray | None
+    ) -> np.ndarray:
+        """Each site's ``z`` for every value of the index that its copies share."""
+        if x is not None:
+            return self.embed(arrays, x.astype(float))
+        if not self.features.pointwise:
+            if values is not None:
+                raise ValueError("A convolution mixes sites: pass x, not values.")
+            out = self.features.output(self.space)
+            return np.tile(np.eye(out.dim), (out.sites, 1, 1))
+        sites, channels = self.space.sites, self.space.dim
+        if values is None:
+            units = np.eye(channels) if channels > 1 else np.array([[0.0], [1.0]])
+            return self.embed(arrays, arrays["low"] + units[:, None] * arrays["span"])
+        values = np.asarray(values, float)
+        if not values.ndim or values.size != len(values) * channels:
+            raise ValueError(f"values must have shape (n, {channels}): {values.shape}.")
+        return self.embed(arrays, values.reshape(-1, 1, channels).repeat(sites, axis=1))
+
+    def to_json(self) -> dict[str, Any]:
+        parts: Sequence[Part] = (self.features, *self.layers, self.head)
+        return {
+            "shape": self.space.shape,
+            "channels": self.space.dim,
+            "n_classes": self.n_classes,
+            "parts": [part.to_json() for part in parts],
+        }

@@ -1,0 +1,242 @@
+"""What the scikit-learn classifiers share: checks, fitting, saving."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax
+
+from ..archive import PathLike, read_archive, write_archive
+from .backends import require
+from .layers import Part
+from .model import GTN
+from .settings import Epoch, Training
+
+require("sklearn", "A scikit-learn estimator")
+
+from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils import check_array, check_random_state  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+_LEAST_IMAGE_SIDE = 8
+# The model finds NaN itself, and says where.
+_CHECKS = {"allow_nd": True, "ensure_all_finite": False}
+
+
+def _to_json(value: Any) -> Any:
+    """A parameter in JSON's types. A live random state is not kept."""
+    if isinstance(value, Part):
+        return {"part": value.to_json()}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, tuple):
+        return {"tuple": [_to_json(item) for item in value]}
+    if isinstance(value, list | range):
+        return [_to_json(item) for item in value]
+    return None if isinstance(value, np.random.RandomState) else value
+
+
+def _from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        if "part" in value:
+            return Part.from_json(value["part"])
+        return tuple(map(_from_json, value["tuple"]))
+    return list(map(_from_json, value)) if isinstance(value, list) else value
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class GTNClassifier(ClassifierMixin, BaseEstimator):
+    """The base of the scikit-learn classifiers.
+
+    ``X`` is ``(rows, sites)``, ``(rows, height, width)`` or ``(rows, height,
+    width, channels)``, on any scale. Labels may be of any kind.
+
+    Parameters
+    ----------
+    features : {"linear", "trig", "learned", "conv"} or FeatureMap
+    image_shape : (height, width), optional
+        Unflattens rows. Flat rows whose length is a square of at least 64 are
+        taken as square images.
+    sequences : bool
+        Read ``X`` as ``(rows, steps, channels)``: a line of vectors.
+    epochs, batch_size, learning_rate, dropout, weight_decay, label_smoothing, \
+validation_fraction, patience, max_time, backend, device
+        See `Training`.
+    random_state : int or numpy.random.RandomState, optional
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    model_ : GTN
+        The fitted model. ``model_.network()`` is its quimb network.
+    classes_ : ndarray
+    history_ : list of Epoch
+    """
+
+    features: Any = "linear"
+    image_shape: tuple[int, int] | None = None
+    sequences: bool = False
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float = Training.learning_rate
+    dropout: float = Training.dropout
+    weight_decay: float = Training.weight_decay
+    label_smoothing: float = Training.label_smoothing
+    validation_fraction: float = Training.validation_fraction
+    patience: int | None = None
+    max_time: float | None = None
+    backend: str | None = None
+    device: str | None = None
+    random_state: Any = None
+    verbose: bool = False
+
+    def _build(self, **options: Any) -> GTN:
+        raise NotImplementedError
+
+    def _layout(self, row: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
+        """The shape of the sites and the channels, for rows of this shape."""
+        size = math.prod(row)
+        if self.image_shape is not None:
+            shape = tuple(self.image_shape)
+            fits = len(row) == 1 or row[:2] == shape
+            if len(shape) != 2 or min(shape) < 1 or size % math.prod(shape) or not fits:
+                raise ValueError(f"Rows of shape {row} are not {shape} images.")
+            return shape, size // math.prod(shape)
+        if self.sequences:
+            if len(row) > 2:
+                raise ValueError(f"Sequences are (steps, channels), not {row}.")
+            return row[:1], size // row[0]
+        if len(row) > 3:
+            raise ValueError(f"Images are (height, width, channels), not {row}.")
+        if len(row) == 3 and row[0] in (1, 3) and row[2] > 4:
+            raise ValueError(
+                f"Rows of shape {row} seem to have their channels first: pass "
+                "np.moveaxis(X, 1, -1), or set image_shape if they do not."
+            )
+        side = math.isqrt(size)
+        if len(row) == 1 and side * side == size and side >= _LEAST_IMAGE_SIDE:
+            return (side, side), 1
+        return row[:2], math.prod(row[2:])
+
+    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
+        """Train a new model. An error leaves any earlier one in place.
+
+        ``X_val`` and ``y_val`` replace the rows held out by ``validation_fraction``.
+        """
+        before = dict(vars(self))
+        try:
+            self._fit(X, y, X_val, y_val)
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _fit(self, X: Any, y: Any, X_val: Any, y_val: Any) -> None:
+        X, y = validate_data(self, X, y, **_CHECKS)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError("y has only one class, and a classifier needs two.")
+        valid = None
+        if X_val is not None or y_val is not None:
+            if X_val is None or y_val is None:
+                raise ValueError("Pass both X_val and y_val, or neither.")
+            if unseen := np.setdiff1d(y_val, self.classes_).tolist():
+                raise ValueError(f"y_val has classes that y lacks: {unseen}.")
+            valid = self._rows(X_val, X.ndim), np.searchsorted(self.classes_, y_val)
+        seed = check_random_state(self.random_state).randint(2**31)
+        rng = np.random.default_rng(seed)
+        shape, channels = self._layout(X.shape[1:])
+        names = {field.name for field in dataclasses.fields(Training)}
+        settings = {k: v for k, v in self.get_params().items() if k in names}
+        model = self._build(
+            shape=shape,
+            n_classes=len(self.classes_),
+            features=self.features,
+            channels=channels,
+            seed=rng,
+        )
+        self.model_ = model.fit(
+            X, codes, valid=valid, seed=rng, progbar=self.verbose, **settings
+        )
+
+    def _rows(self, X: Any, fitted_ndim: int) -> np.ndarray:
+        """Checked rows. Flat and shaped rows can stand in for each other."""
+        ndim = len(X.shape) if hasattr(X, "shape") else np.asarray(X).ndim
+        if ndim <= 2 and fitted_ndim == 2:
+            return validate_data(self, X, reset=False, **_CHECKS)
+        return check_array(X, **_CHECKS)
+
+    def _fitted_rows(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        space = self.model_.architecture.space
+        flat = self.n_features_in_ == space.sites * space.dim
+        return self._rows(X, 2 if flat else 3)
+
+    @property
+    def history_(self) -> list[Epoch]:
+        """The record of each epoch."""
+        check_is_fitted(self)
+        return self.model_.history
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The contraction for each class, or for two classes the log-odds."""
+        X = self._fitted_rows(X)
+        scores = self.model_.scores(X).astype(float)
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """``p(y | x)``, with columns in the order of ``classes_``."""
+        X = self._fitted_rows(X)
+        return self.model_.predict_proba(X)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logarithm of `predict_proba`, without underflow."""
+        X = self._fitted_rows(X)
+        return log_softmax(self.model_.scores(X).astype(float), axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest label of each row."""
+        X = self._fitted_rows(X)
+        return self.classes_[self.model_.predict(X)]
+
+    def save(self, path: PathLike) -> None:
+        """Write a versioned, pickle-free file, atomically."""
+        check_is_fitted(self)
+        model, arrays = self.model_.to_state()
+        objects = self.classes_.dtype == object
+        header = {
+            "model": model,
+            "params": {k: _to_json(v) for k, v in self.get_params().items()},
+            "objects": bool(objects),
+            "n_features_in": self.n_features_in_,
+            "names": _to_json(getattr(self, "feature_names_in_", None)),
+        }
+        classes = np.array(self.classes_.tolist()) if objects else self.classes_
+        kind = f"gtn.{type(self).__name__}"
+        write_archive(path, kind, header, arrays | {"classes": classes})
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read what `save` wrote. Predicting needs neither torch nor jax."""
+        kind, header, arrays = read_archive(path)
+        if kind != f"gtn.{cls.__name__}":
+            raise ValueError(f"{path} holds a {kind!r}, not a {cls.__name__}.")
+        self = cls(**{k: _from_json(v) for k, v in header["params"].items()})
+        self.model_ = GTN.from_state(header["model"], arrays)
+        classes = arrays["classes"]
+        self.classes_ = classes.astype(object) if header["objects"] else classes
+        self.n_features_in_ = header["n_features_in"]
+        if header["names"] is not None:
+            self.feature_names_in_ = np.array(header["names"], object)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags

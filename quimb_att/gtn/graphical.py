@@ -1,0 +1,255 @@
+"""Discrete graphical models as quimb networks, with exact inference."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import quimb.tensor as qtn
+
+Given = Mapping[Hashable, Any] | None
+
+
+def _read_factor(number: int, names: Any, table: Any) -> tuple[tuple, np.ndarray]:
+    names = (names,) if isinstance(names, str) else tuple(names)
+    if np.iscomplexobj(table):
+        raise ValueError(f"Factor {number} is complex, but weights must be real.")
+    table = np.array(table, float)
+    if table.ndim != len(names) or len(set(names)) != len(names) or not table.size:
+        raise ValueError(
+            f"Factor {number} needs one axis for each of its distinct variables, "
+            f"but has shape {table.shape} for {names}."
+        )
+    if not (np.isfinite(table) & (table >= 0)).all():
+        raise ValueError(f"Factor {number} has a negative, NaN or infinite entry.")
+    return names, table
+
+
+class FactorGraph:
+    """A distribution ``p(x) = sum_h prod_c f_c(x, h) / Z`` over discrete variables.
+
+    Parameters
+    ----------
+    factors : iterable of (variables, table)
+        Each table is non-negative, with one axis for each of its variables.
+    hidden : iterable of variables
+        Those that `network` sums over. Queries can still ask about them.
+    states : mapping of variable to sequence, optional
+        Names for the positions along a variable's axis. The default is 0, 1, ...
+    optimize : str or cotengra optimizer
+        How quimb finds each query's contraction order.
+
+    Attributes
+    ----------
+    variables, visible : list
+    states : dict of variable to list
+    """
+
+    def __init__(
+        self,
+        factors: Iterable[tuple[Sequence[Hashable], Any]],
+        *,
+        hidden: Iterable[Hashable] = (),
+        states: Mapping[Hashable, Sequence[Any]] | None = None,
+        optimize: Any = "auto",
+    ) -> None:
+        self.factors = [_read_factor(i, *factor) for i, factor in enumerate(factors)]
+        if not self.factors:
+            raise ValueError("A factor graph needs at least one factor.")
+        self.optimize = optimize
+        self.states = {name: list(s) for name, s in (states or {}).items()}
+        for names, table in self.factors:
+            for name, size in zip(names, table.shape, strict=True):
+                known = len(self.states.setdefault(name, list(range(size))))
+                if known != size:
+                    raise ValueError(
+                        f"{name!r} has {known} states, but {size} in the factor on "
+                        f"{names}."
+                    )
+        self.variables = list(self.states)
+        # A variable that no factor mentions is uniform.
+        mentioned = {name for names, _ in self.factors for name in names}
+        self.factors += [
+            ((name,), np.ones(len(self.states[name])))
+            for name in self.variables
+            if name not in mentioned
+        ]
+        ind, count = next(
+            iter(Counter(map(str, self.variables)).most_common()), ("", 1)
+        )
+        if count > 1:
+            raise ValueError(f"Two variables would both be the index {ind!r}.")
+        self.hidden = self._known([hidden] if isinstance(hidden, str) else hidden)
+        summed = set(self.hidden)
+        self.visible = [name for name in self.variables if name not in summed]
+
+    @classmethod
+    def from_pgmpy(cls, model: Any, **options: Any) -> FactorGraph:
+        """Convert a discrete Bayesian network, Markov network or factor graph.
+
+        State names carry over, and latent variables become hidden.
+        """
+        if hasattr(model, "get_cpds"):
+            parts = model.get_cpds()
+        elif hasattr(model, "get_factors"):
+            parts = model.get_factors()
+        else:
+            raise TypeError(f"Expected a pgmpy model, not {type(model).__name__}.")
+        if not all(hasattr(part, "state_names") for part in parts):
+            raise TypeError("Only pgmpy models with discrete tables can be converted.")
+        model.check_model()
+        states: dict[Hashable, list] = {}
+        factors = []
+        for part in parts:
+            table = np.asarray(part.values)
+            for axis, name in enumerate(part.variables):
+                own = list(part.state_names[name])
+                order = states.setdefault(name, own)
+                if set(own) != set(order):
+                    raise ValueError(f"{name!r} has states {order}, but also {own}.")
+                table = table.take([own.index(state) for state in order], axis)
+            factors.append((part.variables, table))
+        options.setdefault("hidden", sorted(getattr(model, "latents", ()), key=str))
+        return cls(factors, states=states, **options)
+
+    def __repr__(self) -> str:
+        return (
+            f"FactorGraph({len(self.factors)} factors, {len(self.visible)} visible "
+            f"and {len(self.hidden)} hidden variables)"
+        )
+
+    def _known(self, names: Iterable[Hashable]) -> list[Hashable]:
+        names = list(names)
+        for name in names:
+            if name not in self.states:
+                raise ValueError(f"There is no variable {name!r}.")
+        return names
+
+    def _position(self, name: Hashable, state: Any) -> int:
+        """A state's name, or its position where the names are not numbers."""
+        states = self.states[name]
+        if state in states:
+            return states.index(state)
+        by_position = not any(isinstance(s, numbers.Number) for s in states)
+        whole = isinstance(state, numbers.Integral) and not isinstance(state, bool)
+        if by_position and whole and 0 <= state < len(states):
+            return int(state)
+        raise ValueError(f"{name!r} has no state {state!r}: its states are {states}.")
+
+    def _positions(self, given: Given) -> dict[Hashable, int]:
+        given = dict({} if given is None else given)
+        return {name: self._position(name, given[name]) for name in self._known(given)}
+
+    def network(
+        self, *, given: Given = None, copy_tensors: bool = False
+    ) -> qtn.TensorNetwork:
+        """One tensor for each factor, with the index ``str(name)`` for a variable.
+
+        Parameters
+        ----------
+        given : mapping of variable to state, optional
+            Evidence. These indices are fixed, and so disappear.
+        copy_tensors : bool
+            By default a variable is one hyper-index, shared by all its factors:
+            name the ``output_inds`` when you contract. With copy tensors the
+            network is an ordinary one, open on exactly the visible variables.
+        """
+        fixed = self._positions(given)
+        tensors = [
+            qtn.Tensor(
+                np.array(table[tuple(fixed.get(name, slice(None)) for name in names)]),
+                [str(name) for name in names if name not in fixed],
+                ("FACTOR", f"F{number}"),
+            )
+            for number, (names, table) in enumerate(self.factors)
+        ]
+        tn = qtn.TensorNetwork(tensors, virtual=True)
+        if copy_tensors:
+            hidden = set(self.hidden)
+            for name in self.variables:
+                if name not in fixed:
+                    _insert_copies(tn, str(name), name in hidden)
+        return tn
+
+    def _contract(self, names: list[Hashable], given: Given) -> tuple[Any, float]:
+        """The unnormalised table of ``names``, as an array and its log scale."""
+        tn = self.network(given=given)
+        inds = [str(name) for name in names]
+        peaks = [tensor.data.max() for tensor in tn]
+        if not all(peaks):
+            return np.zeros([tn.ind_size(ind) for ind in inds]), 0.0
+        for tensor, peak in zip(tn, peaks, strict=True):
+            tensor.modify(data=tensor.data / peak)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            table, exponent = tn.contract(
+                all,
+                output_inds=inds,
+                optimize=self.optimize,
+                strip_exponent=True,
+                preserve_tensor=True,
+            )
+        # A zero along the way comes out as NaN, from dividing by its own size.
+        log_scale = exponent * math.log(10) + np.log(peaks).sum()
+        return np.nan_to_num(table.data), log_scale
+
+    def log_partition(self, *, given: Given = None) -> float:
+        """The log of the total weight of the states that agree with ``given``."""
+        weight, log_scale = self._contract([], given)
+        return float(math.log(weight) + log_scale) if weight > 0 else -math.inf
+
+    def partition(self, *, given: Given = None) -> float:
+        """``Z``. Large models need `log_partition`."""
+        return float(np.exp(self.log_partition(given=given)))
+
+    def log_evidence(self, given: Given) -> float:
+        """The log-probability of ``given``, with all other variables summed out."""
+        total = self.log_partition()
+        if total == -math.inf:
+            raise ValueError("Every state has weight zero.")
+        return self.log_partition(given=given) - total
+
+    def evidence(self, given: Given) -> float:
+        """The probability of ``given``."""
+        return math.exp(self.log_evidence(given))
+
+    def marginal(self, variables: Any, *, given: Given = None) -> np.ndarray:
+        """The probability table of a variable or a list of them, one axis each."""
+        single = isinstance(variables, str) or not isinstance(variables, Iterable)
+        single = single or (isinstance(variables, tuple) and variables in self.states)
+        names = self._known([variables] if single else variables)
+        if len(set(names)) < len(names):
+            raise ValueError(f"A variable is repeated in {names}.")
+        fixed = self._positions(given)
+        table, _ = self._contract([name for name in names if name not in fixed], given)
+        if not table.sum() > 0:
+            raise ValueError(f"The evidence {dict(given or {})} has probability zero.")
+        full = np.zeros([len(self.states[name]) for name in names])
+        full[tuple(fixed.get(name, slice(None)) for name in names)] = (
+            table / table.sum()
+        )
+        return full
+
+    def marginals(self, *, given: Given = None) -> dict[Hashable, np.ndarray]:
+        """Each variable's own probability table."""
+        return {name: self.marginal([name], given=given) for name in self.variables}
+
+
+def _insert_copies(tn: qtn.TensorNetwork, ind: str, summed: bool) -> None:
+    """Replace a shared index by a chain of copy tensors of rank at most three."""
+    holders = [tn.tensor_map[tid] for tid in tn.ind_map[ind]]
+    if len(holders) == 1 + summed:
+        return
+    size = tn.ind_size(ind)
+    legs = [qtn.rand_uuid() for _ in holders]
+    for holder, leg in zip(holders, legs, strict=True):
+        holder.reindex_({ind: leg})
+    legs += [] if summed else [ind]
+    while len(legs) > 3:
+        link = qtn.rand_uuid()
+        tn.add_tensor(qtn.COPY_tensor(size, [legs.pop(), legs.pop(), link], "COPY"))
+        legs.append(link)
+    tn.add_tensor(qtn.COPY_tensor(size, legs, "COPY"))

@@ -1,0 +1,167 @@
+"""What the parts of a generalized tensor network have in common.
+
+Between layers each site holds a vector ``(1, z)``. Only ``z`` is passed on, as
+an array ``(sites, dim, rows)``. The constant is what lets tensors start as the
+identity, and be dropped back to it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from .backends import Array, Params, constant
+from .wiring import Reader, Wiring
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """``value`` as a plain int, if it is a whole number of at least ``least``."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}.")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def check_fraction(name: str, value: Any) -> None:
+    if not (isinstance(value, numbers.Real) and 0 <= float(value) < 1):
+        raise ValueError(f"{name} must be at least 0 and below 1, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class Space:
+    """A line or grid of sites, each with ``dim`` numbers besides the constant."""
+
+    shape: tuple[int, ...]
+    dim: int
+
+    @property
+    def sites(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """Height and width, a line being one row."""
+        return self.sites // self.shape[-1], self.shape[-1]
+
+
+@dataclass(frozen=True)
+class Dropout:
+    """Tensor dropout: ``keep(shape)`` draws a mask, false with chance ``rate``."""
+
+    rate: float
+    keep: Callable[[tuple[int, ...]], Array]
+
+    @classmethod
+    def from_rng(cls, rate: float, rng: np.random.Generator) -> Dropout:
+        def keep(shape: tuple[int, ...]) -> np.ndarray:
+            # Sixteen raw bits a draw are several times faster than a float.
+            size = math.prod(shape)
+            bits = rng.bit_generator.random_raw(size // 4 + 1).view(np.uint16)
+            return (bits[:size] >= int(rate * 2**16)).reshape(shape)
+
+        return cls(rate, keep) if rate else NO_DROPOUT
+
+
+NO_DROPOUT = Dropout(0.0, lambda shape: np.ones((*shape[:-1], 1), bool))
+
+
+@dataclass(frozen=True)
+class Part:
+    """An immutable description of one stage. The arrays live in the model."""
+
+    _kinds: ClassVar[dict[str, type[Part]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        if cls.__module__.startswith(__package__):
+            Part._kinds[cls.__name__] = cls
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _check_counts(self, **least: int) -> None:
+        for name, bound in least.items():
+            self._set(name, check_count(name, getattr(self, name), bound))
+
+    def to_json(self) -> dict[str, Any]:
+        kind = type(self).__name__
+        if Part._kinds.get(kind) is not type(self):
+            raise TypeError(f"{kind} is not part of quimb_att: save it with pickle.")
+        return {"kind": kind, **dataclasses.asdict(self)}
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> Any:
+        fields = dict(fields)
+        return Part._kinds[fields.pop("kind")](**fields)
+
+
+@dataclass(frozen=True)
+class FeatureMap(Part):
+    """Turns inputs scaled to [0, 1] into the vectors that tensors read."""
+
+    #: Whether each site's vector depends on that site's input alone.
+    pointwise: ClassVar[bool] = True
+
+    def output(self, space: Space) -> Space:
+        return space
+
+    def init(self, space: Space, rng: np.random.Generator) -> Params:
+        return {}
+
+    def apply(self, params: Params, space: Space, x: Array) -> Array:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Layer(Part):
+    """Tensors that turn vectors on sites into vectors on other sites."""
+
+    def output(self, space: Space) -> Space:
+        raise NotImplementedError
+
+    def init(self, space: Space, rng: np.random.Generator) -> Params:
+        raise NotImplementedError
+
+    def apply(self, params: Params, space: Space, z: Array) -> Array:
+        raise NotImplementedError
+
+    def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> Reader:
+        """The reader of this layer's output, given that of its input."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Head(Part):
+    """Tensors that join every site to the label index."""
+
+    #: Whether the scores are the logarithm of the network's contraction.
+    logarithmic: ClassVar[bool] = False
+
+    def check_below(self, layers: tuple[Layer, ...]) -> None:
+        """Raise if this head cannot sit on these layers."""
+
+    def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
+        raise NotImplementedError
+
+    def apply(
+        self, params: Params, space: Space, z: Array, dropout: Dropout
+    ) -> tuple[Array, Array]:
+        """Scores as a ``(classes, rows)`` mantissa and a log scale for each row."""
+        raise NotImplementedError
+
+    def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> None:
+        raise NotImplementedError
+
+
+def drop_sites(z: Array, dropout: Dropout) -> Array:
+    """Dropout for heads with no identity to fall back on: blank whole sites."""
+    if not dropout.rate:
+        return z
+    keep = constant(dropout.keep((z.shape[0], 1, z.shape[2])), z)
+    return z * (keep / (1 - dropout.rate))

@@ -1,0 +1,64 @@
+"""A generalized tensor network as a layer of a torch network."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .backends import Params, require
+from .layers import NO_DROPOUT, Dropout, check_fraction
+from .model import GTN
+
+require("torch", "GTNModule")
+
+import torch  # noqa: E402
+
+
+class GTNModule(torch.nn.Module):
+    """Maps ``(rows, *shape)`` or ``(rows, *shape, channels)`` to class scores.
+
+    The scores are logits, for ``torch.nn.functional.cross_entropy``. Gradients
+    flow to the input, so any network can come before. AdamW at a rate near 0.01
+    suits the weights. Inputs should have a spread near one: see `GTN.adapt`.
+
+    Parameters
+    ----------
+    model : GTN
+        Its weights are copied.
+    dropout : float
+        The rate of tensor dropout in training mode, seeded by torch's generator.
+    """
+
+    def __init__(self, model: GTN, dropout: float = 0.0) -> None:
+        super().__init__()
+        if not isinstance(model, GTN):
+            raise TypeError(f"Expected a GTN, such as gtn.mps(...), not {model!r}.")
+        check_fraction("dropout", dropout)
+        self.dropout = dropout
+        self._header, _ = model.to_state()
+        self._architecture = model.architecture
+        self._names = [*model.params, *model.statistics]
+        for name, array in model.params.items():
+            self.register_parameter(name, torch.nn.Parameter(torch.tensor(array)))
+        for name, array in model.statistics.items():
+            self.register_buffer(name, torch.tensor(array))
+
+    def _arrays(self) -> Params:
+        return {name: getattr(self, name) for name in self._names}
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        arrays, dropout = self._arrays(), NO_DROPOUT
+        if self.training and self.dropout:
+            rng = np.random.default_rng(int(torch.randint(2**62, ())))
+            dropout = Dropout.from_rng(self.dropout, rng)
+        # Hundreds of matrices near the identity lose their meaning in 16 bits.
+        with torch.autocast(x.device.type, enabled=False):
+            return self._architecture.scores(arrays, x.to(arrays["low"].dtype), dropout)
+
+    def to_gtn(self) -> GTN:
+        """A `GTN` with the current weights, to save or to inspect with quimb."""
+        arrays = {k: v.detach().cpu().numpy() for k, v in self._arrays().items()}
+        return GTN.from_state(self._header | {"dtype": arrays["low"].dtype}, arrays)
+
+    def extra_repr(self) -> str:
+        a = self._architecture
+        return f"shape={a.space.shape}, n_classes={a.n_classes}, dropout={self.dropout}"

@@ -1,0 +1,98 @@
+"""The settings of training, and the record that it leaves."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from dataclasses import dataclass
+
+from .layers import check_count, check_fraction
+
+_EPOCHS = 30
+_LEAST_STEPS = 1500
+_MOST_EPOCHS = 300
+
+
+@dataclass(frozen=True)
+class Training:
+    """How to train. ``None`` means that the size of the data decides.
+
+    Parameters
+    ----------
+    epochs : int, optional
+        30, or enough for 1,500 steps up to 300. The learning rate rises and
+        then falls to zero over this many passes.
+    batch_size : int, optional
+        A thirty-second of the rows, from 16 to 128.
+    learning_rate : float
+        AdamW's peak rate. Weights are scaled so that one rate suits all models.
+    dropout : float
+        The chance that a tensor is replaced by the identity, for each row.
+    weight_decay : float
+        AdamW's pull, which is towards the identity.
+    label_smoothing : float
+        Keeps scores bounded. The scale that is fitted on the validation rows
+        afterwards takes its bias out of the probabilities.
+    validation_fraction : float
+        The share of each class to hold out when no validation rows are given:
+        none of fewer than 500 rows, and at most about 5,000.
+    patience : int, optional
+        After this many epochs with no better validation loss, the rate falls
+        quickly to zero and training stops. A third of the epochs, at least 5.
+    max_time : float, optional
+        Seconds. The schedule is squeezed to end by then.
+    backend : {"torch", "jax"}, optional
+    device : str, optional
+        Where to train, as the backend names it.
+    """
+
+    epochs: int | None = None
+    batch_size: int | None = None
+    learning_rate: float = 0.01
+    dropout: float = 0.1
+    weight_decay: float = 0.03
+    label_smoothing: float = 0.1
+    validation_fraction: float = 0.1
+    patience: int | None = None
+    max_time: float | None = None
+    backend: str | None = None
+    device: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size", "patience"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        for name in (
+            "dropout",
+            "weight_decay",
+            "label_smoothing",
+            "validation_fraction",
+        ):
+            check_fraction(name, getattr(self, name))
+        limit = 1 if self.max_time is None else self.max_time
+        for name, value in (("learning_rate", self.learning_rate), ("max_time", limit)):
+            if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+                raise ValueError(f"{name} must be a positive number, not {value!r}.")
+        if self.backend not in (None, "torch", "jax"):
+            raise ValueError(f"backend must be 'torch' or 'jax', not {self.backend!r}.")
+
+    def sizes(self, rows: int) -> tuple[int, int, int]:
+        """The epochs, batch size and patience for this many training rows."""
+        batch = min(self.batch_size or min(max(rows // 32, 16), 128), rows)
+        enough = math.ceil(_LEAST_STEPS / math.ceil(rows / batch))
+        epochs = self.epochs or min(max(_EPOCHS, enough), _MOST_EPOCHS)
+        return int(epochs), int(batch), int(self.patience or max(epochs // 3, 5))
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One pass over the data. The validation figures are None without any.
+
+    ``loss`` is the training objective, with dropout and smoothed labels.
+    ``valid_loss`` is the plain cross-entropy, at the best scale of the scores.
+    """
+
+    loss: float
+    valid_loss: float | None
+    valid_accuracy: float | None
+    seconds: float

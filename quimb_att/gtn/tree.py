@@ -1,0 +1,169 @@
+"""A classifier on a binary tree, such as one that a BornTree has learned."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import autoray as ar
+import numpy as np
+import quimb.tensor as qtn
+
+from ..tree.network import read_layout
+from .backends import Array, Params, constant, pad_ones
+from .layers import Dropout, Head, Space, check_count, drop_sites
+from .sweep import normalise
+from .wiring import LABEL_IND, Reader, Wiring
+
+
+@dataclass(frozen=True, eq=False)
+class _Group:
+    """Nodes of one height and shape, which contract in one call.
+
+    Their tensors are ``start + gain * weights``, each ``(out, left * right)``.
+    """
+
+    nodes: list[int]
+    left: list[int]
+    right: list[int]
+    start: np.ndarray
+    gain: np.ndarray
+
+
+def _passing_tensor(out: int, dims: tuple[int, int], left_share: float) -> np.ndarray:
+    """The tree's identity: set the children side by side, adding any overlap."""
+    tensor = np.zeros((out, *dims))
+    tensor[0, 0, 0] = 1
+    slots = 1 + np.arange(sum(dims) - 2) % (out - 1)
+    tensor[slots[: dims[0] - 1], np.arange(1, dims[0]), 0] = math.sqrt(left_share)
+    tensor[slots[dims[0] - 1 :], 0, np.arange(1, dims[1])] = math.sqrt(1 - left_share)
+    return tensor.reshape(out, -1)
+
+
+@functools.lru_cache(maxsize=8)
+def _plan(head: Tree, space: Space, classes: int) -> list[_Group]:
+    """Groups from the leaves up. The last holds the root alone."""
+    n = space.sites
+    if len(head.merges) != n - 1:
+        raise ValueError(
+            f"The tree has {len(head.merges) + 1} leaves, but there are {n} sites."
+        )
+    dims, leaves, heights = [1 + space.dim] * n, [1] * n, [0] * n
+    alike = defaultdict(list)
+    for node, (a, b) in enumerate(head.merges, start=n):
+        dims.append(min(head.bond_dim, dims[a] * dims[b]))
+        leaves.append(leaves[a] + leaves[b])
+        heights.append(1 + max(heights[a], heights[b]))
+        alike[heights[node], dims[a], dims[b]].append((node, a, b))
+    mean_depth = sum(leaves[n:]) / n
+    groups = []
+    for (_, *pair), members in sorted(alike.items()):
+        nodes, left, right = map(list, zip(*members, strict=True))
+        width = math.prod(pair)
+        if nodes == [len(dims) - 1]:
+            start = np.zeros((1, classes, width))
+            gain = np.full((classes, 1), 4 / math.sqrt(width))
+        else:
+            out, shape = dims[nodes[0]], (pair[0], pair[1])
+            shares = [leaves[a] / leaves[node] for node, a, _ in members]
+            start = np.stack([_passing_tensor(out, shape, s) for s in shares])
+            gain = np.full((out, 1), 2 / math.sqrt(width * mean_depth))
+            gain[0] = 0
+        groups.append(_Group(nodes, left, right, start, gain))
+    return groups
+
+
+@dataclass(frozen=True)
+class Tree(Head):
+    """Rank-3 tensors that merge the sites in pairs, with the label at the root.
+
+    Parameters
+    ----------
+    merges : sequence of pairs
+        With ``n`` sites, merge ``i`` joins two clusters into cluster ``n + i``,
+        as in a SciPy linkage.
+    bond_dim : int
+    """
+
+    merges: Any
+    bond_dim: int = 8
+
+    def __post_init__(self) -> None:
+        self._check_counts(bond_dim=2)
+        merges = tuple(
+            tuple(check_count("A cluster", cluster, 0) for cluster in pair)
+            for pair in self.merges
+        )
+        n = len(merges) + 1
+        ordered = all(len(p) == 2 and max(p) < n + i for i, p in enumerate(merges))
+        if not (
+            merges and ordered and len({c for p in merges for c in p}) == 2 * n - 2
+        ):
+            raise ValueError(
+                "merges must be pairs that join two or more sites into one tree, "
+                "using each cluster once and after it is made."
+            )
+        self._set("merges", merges)
+
+    @classmethod
+    def from_tn(cls, tn: qtn.TensorNetworkGenVector, bond_dim: int = 8) -> Tree:
+        """The shape of a BornTree, rooted at its middle. Site ``i`` is its ``i``-th."""
+        if not isinstance(tn, qtn.TensorNetworkGenVector):
+            raise TypeError(f"Expected a BornTree, not {type(tn).__name__}.")
+        layout = read_layout(tn)
+        n, topology = layout.n_sites, layout.topology
+        if n < 3:
+            return cls([(0, 1)][: n - 1], bond_dim)
+        root = topology.middle()
+        cluster = {edge: edge for edge in range(n)}
+        merges: list[list[int]] = []
+        for node, edge in reversed(topology.descent(root)):
+            merges.append([cluster[child] for child in topology.others(node, edge)])
+            cluster[edge] = n + len(merges) - 1
+        a, b, c = sorted(cluster[edge] for edge in topology.legs[root])
+        return cls([*merges, [a, b], [n + len(merges), c]], bond_dim)
+
+    def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
+        groups = _plan(self, space, classes)
+        params = {
+            f"nodes{i}": rng.normal(0, 0.1, group.start.shape)
+            for i, group in enumerate(groups[:-1])
+        }
+        return params | {"root": rng.normal(0, 0.1, groups[-1].start.shape)}
+
+    def _tensors(self, params: Params, space: Space) -> list[tuple[_Group, Array]]:
+        groups = _plan(self, space, params["root"].shape[1])
+        weights = [params[f"nodes{i}"] for i in range(len(groups) - 1)]
+        return [
+            (group, constant(group.start, w) + constant(group.gain, w) * w)
+            for group, w in zip(groups, [*weights, params["root"]], strict=True)
+        ]
+
+    def apply(
+        self, params: Params, space: Space, z: Array, dropout: Dropout
+    ) -> tuple[Array, Array]:
+        xp = ar.get_namespace(z)
+        messages = dict(enumerate(pad_ones(drop_sites(z, dropout))))
+        log_scale = 0.0
+        for group, tensors in self._tensors(params, space):
+            left = xp.stack([messages.pop(child) for child in group.left])
+            right = xp.stack([messages.pop(child) for child in group.right])
+            joint = left[:, :, None] * right[:, None]
+            joint = joint.reshape(len(group.nodes), tensors.shape[2], z.shape[2])
+            merged, log_norms = normalise(tensors @ joint)
+            log_scale = log_scale + xp.sum(log_norms, axis=0)
+            messages.update(zip(group.nodes, merged, strict=True))
+        return messages.popitem()[1], log_scale
+
+    def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> None:
+        legs = {site: (read(site), 1 + space.dim) for site in range(space.sites)}
+        for group, tensors in self._tensors(params, space):
+            for node, tensor in zip(group.nodes, tensors, strict=True):
+                children = self.merges[node - space.sites]
+                inds, dims = zip(*map(legs.pop, children), strict=True)
+                out, tag = (net.bond(), "NODE") if legs else (LABEL_IND, "LABEL")
+                net.add(tensor.reshape(-1, *dims), (out, *inds), tag)
+                legs[node] = out, len(tensor)
