@@ -163,6 +163,8 @@ def test_truncation_and_limits():
     assert abs(mps.overlap(tn)) > 0.95 * abs(exact.overlap(tn)) / abs(exact.norm())
     with pytest.raises(ValueError, match="smaller max_bond"):
         tree_to_mps(rough_tree([40] * 4, 2, structure="chain"), order=[0, 2, 1, 3])
+    with pytest.raises(ValueError, match="may need bonds of"):
+        tree_to_mps(rough_tree([2] * 1024, 8, structure="balanced"))
     with pytest.raises(ValueError, match="each of the tree's sites once"):
         tree_to_mps(tn, order=[0, 1])
 

@@ -103,6 +103,12 @@ def test_sums(tn, structure):
     assert bipartitions(tn) == cuts
 
 
+def test_a_sum_of_very_unlike_trees_is_refused():
+    tn, other = (rough_tree([2] * 40, 8, seed=seed) for seed in (0, 1))
+    with pytest.raises(ValueError, match="differ too much in structure"):
+        tn + other
+
+
 @pytest.mark.parametrize("n", [1, 2, 3, 6])
 def test_a_sum_with_an_mps(n):
     tn, mps = (

@@ -110,7 +110,8 @@ def _traced_states(schema: Schema, values: Any) -> Any:
     table = np.full((len(labels), max(map(len, labels))), np.nan)
     lookup = np.zeros(table.shape, np.int32)
     for position, (site, names) in enumerate(zip(schema.sites, labels, strict=True)):
-        if not all(isinstance(name, numbers.Real | np.bool_) for name in names):
+        numeric = all(isinstance(name, numbers.Real | np.bool_) for name in names)
+        if not numeric or len(names) > schema.sizes[position]:
             raise ValueError(
                 f"Traced data cannot be read for the column {site!r}. Pass "
                 "tn.schema.encode(data).codes, with states=True."

@@ -10,12 +10,12 @@ import quimb.tensor as qtn
 
 from .export import leaf_spans
 from .network import to_backend
-from .regroup import DEFAULT_CUTOFF, Truncation, restructure
+from .regroup import DEFAULT_CUTOFF, MAX_MERGE, Truncation, compress, restructure
 from .state import TreeState
 from .topology import Topology
 from .vector import read_vector, split_exponent
 
-POSITION_IND_ID = "p{}"
+MAX_EXACT_BOND = 1024
 
 
 class OrderedMPS(qtn.MatrixProductState):
@@ -116,7 +116,7 @@ def good_order(state: TreeState) -> list[int]:
     # Smaller branches go first, so each order ends far from where it began.
     for _ in range(3):
         spans = leaf_spans(topology, topology.ends[start][0])
-        orders.append(sorted(orders[0], key=lambda leaf: spans[leaf].start))
+        orders.append(np.argsort([spans[leaf].start for leaf in orders[0]]).tolist())
         start = orders[-1][-1]
     return min(orders, key=lambda order: round(bond_bounds(state, order).max(), 9))
 
@@ -144,7 +144,8 @@ def _chain_arrays(
     leaves = [*order, *range(n, 3)]
     links = [leaves[0], *range(len(leaves), 2 * len(leaves) - 3), leaves[-1]]
     target = Topology(zip(links[:-1], leaves[1:-1], links[1:], strict=True))
-    middle = restructure(state, target, truncation, len(target.legs) - 1).tensors
+    limit = 2 * MAX_EXACT_BOND**2 if truncation.max_bond is None else MAX_MERGE
+    middle = restructure(state, target, truncation, limit, len(target.legs) - 1).tensors
     first = np.eye(middle[0].shape[0], dtype=state.dtype)[None]
     last = np.eye(middle[-1].shape[2], dtype=state.dtype)[:, :, None]
     if n == 1:
@@ -181,7 +182,17 @@ def tree_to_mps(
     """
     truncation = Truncation(max_bond, cutoff)
     state, exponent = read_vector(tn)
+    compress(state, Truncation(None, cutoff))
     leaves = _leaf_order(tn, state, order)
+    exact = max_bond is None and cutoff <= DEFAULT_CUTOFF
+    if exact and tn.nsites > 3 and isinstance(order, str) and order == "auto":
+        # In the tree's own order this bound is nearly tight, so do not even start.
+        needed = round(np.exp(bond_bounds(state, leaves).max()))
+        if needed > MAX_EXACT_BOND:
+            raise ValueError(
+                f"An exact chain may need bonds of {needed:,}, past the limit of "
+                f"{MAX_EXACT_BOND:,}. Truncate with max_bond or a larger cutoff."
+            )
     arrays = _chain_arrays(state, leaves, truncation)
     arrays = _compressed(arrays, truncation)
     factor, exponent = split_exponent(exponent)
@@ -191,10 +202,11 @@ def tree_to_mps(
 
     site_order = tuple(tn.sites[leaf] for leaf in leaves)
     same = site_order == tuple(range(tn.nsites))
+    position_id = "q{}" if tn.site_ind_id == "p{}" else "p{}"
     mps = qtn.MatrixProductState(
         [to_backend(array, tn.arrays[0]) for array in arrays],
         shape="lpr",
-        site_ind_id=tn.site_ind_id if same else POSITION_IND_ID,
+        site_ind_id=tn.site_ind_id if same else position_id,
         site_tag_id=tn.site_tag_id,
     )
     mps.exponent = exponent
