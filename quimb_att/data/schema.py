@@ -1,6 +1,6 @@
 """How each column of the data maps to the states of a site."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -125,7 +125,9 @@ class Schema:
         at_once = isinstance(source, Matrix) and source.is_numeric
         return source, columns, spins if at_once else None
 
-    def encode(self, data: Any, *, unseen: str = "score") -> Encoded:
+    def encode(
+        self, data: Any, *, unseen: str = "score", given: Collection[int] = ()
+    ) -> Encoded:
         """Check ``data`` and return its states.
 
         Parameters
@@ -136,12 +138,15 @@ class Schema:
             What to do with a value that has no state. ``"score"`` gives a new label
             a low score and refuses an index out of range. ``"missing"`` makes
             either a hole.
+        given : collection of int
+            The positions of sites that are conditioned on. They add nothing to
+            ``log_density``, since it cancels in a conditional.
         """
         if unseen not in ("score", "missing"):
             raise ValueError(f"unseen must be 'score' or 'missing', not {unseen!r}.")
         source, columns, spins = self._open(data)
         if spins is None or isinstance(source, Frame):
-            return sources.encode_columns(source, self.sites, columns, unseen)
+            return sources.encode_columns(source, self.sites, columns, unseen, given)
         values, holes, sizes = source.values, source.holes, self._size_array
         return Encoded(
             index_codes(values, holes, self.sites, sizes, spins, unseen), None

@@ -1,6 +1,6 @@
 """Whole tables against a row of columns: the loops behind a schema."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,17 +33,19 @@ def holds_spins(source: Source, sites: Sequence[Hashable]) -> bool:
 
 
 def encode_columns(
-    source: Source, sites: Sequence[Hashable], columns: Sequence[Column], unseen: str
+    source: Source,
+    sites: Sequence[Hashable],
+    columns: Sequence[Column],
+    unseen: str,
+    given: Collection[int],
 ) -> Encoded:
     """Encode a table one column at a time."""
     codes = np.empty((len(sites), len(source)), np.int16)
     total = None
-    for row, column, cells in zip(
-        codes, columns, read_cells(source, sites), strict=True
-    ):
-        row[:], log_density = column.encode(cells, unseen)
-        row[cells.holes] = MISSING
-        if log_density is not None:
+    for position, cells in enumerate(read_cells(source, sites)):
+        codes[position], log_density = columns[position].encode(cells, unseen)
+        codes[position, cells.holes] = MISSING
+        if log_density is not None and position not in given:
             log_density[cells.holes] = 0
             total = log_density if total is None else total + log_density
     return Encoded(np.ascontiguousarray(codes.T), total)

@@ -137,6 +137,13 @@ def test_columns_match_by_name_in_any_library():
         schema.encode(pl.from_pandas(TABLE).lazy())
 
 
+def test_given_sites_add_no_density():
+    schema = Schema.infer(TABLE)
+    codes, log_density = schema.encode(TABLE, given=[schema.position("real")])
+    np.testing.assert_array_equal(codes, schema.encode(TABLE).codes)
+    np.testing.assert_allclose(log_density, 0, atol=1e-8)
+
+
 def test_filling_keeps_order_index_and_ignored_columns():
     schema = Schema.infer(TABLE.assign(key=range(N)), columns={"key": "ignore"})
     query = pd.DataFrame(
