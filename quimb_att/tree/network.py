@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
+from numpy.typing import DTypeLike
 
 from .state import TreeState
 from .topology import MIN_LEAVES, Topology
@@ -18,8 +20,9 @@ from .topology import MIN_LEAVES, Topology
 NODE_TAG = "T{}"
 DTYPES = ("float32", "float64", "complex64", "complex128")
 _WAY_BACK = (
-    "BornTree.from_tn(tn) rebuilds a tree from any loop-free vector network; "
-    "contract away the loops first, or apply gates with contract='split'."
+    "If it has no loop, BornTree.from_tn(tn) rebuilds the tree exactly. To avoid "
+    "loops, apply gates with contract='split', which works on any sites; to remove "
+    "them approximately, use tree.fit(tn, method='tree')."
 )
 
 
@@ -28,6 +31,16 @@ class NotATreeError(ValueError):
 
     def __init__(self, reason: str) -> None:
         super().__init__(f"This network is not a Born tree: {reason}. {_WAY_BACK}")
+
+
+def check_dtype(dtype: Any) -> np.dtype:
+    """One of the four dtypes that a tree can have, named as any backend does."""
+    name = str(dtype).removeprefix("torch.")
+    with contextlib.suppress(TypeError):
+        name = np.dtype(dtype).name
+    if name not in DTYPES:
+        raise ValueError(f"dtype must be one of {DTYPES}, not {dtype!r}.")
+    return np.dtype(name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,23 +124,29 @@ def read_state(tn: qtn.TensorNetworkGenVector) -> TreeState:
 
 
 def write_state(
-    tn: qtn.TensorNetworkGenVector, state: TreeState, inds: Sequence[str]
+    tn: qtn.TensorNetworkGenVector,
+    state: TreeState,
+    inds: Sequence[str],
+    nodes: Iterable[int] | None = None,
+    dtype: DTypeLike | None = None,
 ) -> None:
     """Put ``state`` into the tensors of ``tn``, on their backend and device.
 
     ``inds`` names the edges, as ``Layout.inds`` did when the state was read.
     Each site's tag follows its index, and other tags stay where they are.
+    ``nodes`` limits the writing to those that have changed.
     """
     site_tags = tn.site_tags
     moving = set(site_tags)
     n_sites = len(site_tags)
-    for tensor, legs, array in zip(
-        tn.tensor_map.values(), state.topology.legs, state.tensors, strict=True
-    ):
+    tensors = tn.tensors
+    for node in range(len(tensors)) if nodes is None else nodes:
+        tensor, legs = tensors[node], state.topology.legs[node]
+        array = np.ascontiguousarray(state.tensors[node], dtype)
         edges = [edge for edge in legs if edge < len(inds)]
         shape = [array.shape[legs.index(edge)] for edge in edges]
         tensor.modify(
-            data=to_backend(np.ascontiguousarray(array).reshape(shape), tensor.data),
+            data=to_backend(array.reshape(shape), tensor.data),
             inds=[inds[edge] for edge in edges],
             tags=[tag for tag in tensor.tags if tag not in moving]
             + [site_tags[edge] for edge in edges if edge < n_sites],

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..limits import check_memory
 from .state import TreeState
 from .topology import Topology
 
@@ -47,6 +48,10 @@ def random_state(
     """A normalised state with normal entries and bonds of at most ``bond``."""
     wanted = leaf_sizes(site_sizes) + [bond] * len(topology.bonds)
     sizes = feasible_sizes(topology, wanted)
+    entries = sum(sizes[a] * sizes[b] * sizes[c] for a, b, c in topology.legs)
+    check_memory(
+        2 * entries * np.dtype(dtype).itemsize, "This tree", "Use a smaller bond."
+    )
     state = TreeState(
         topology,
         [gaussian([sizes[e] for e in legs], dtype, rng) for legs in topology.legs],

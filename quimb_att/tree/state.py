@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from ..kernels import isometry
 from .topology import Topology
 
 # Axis orders that bring one axis to the front and keep the others in order.
@@ -49,6 +51,13 @@ class TreeState:
     def copy(self) -> TreeState:
         return TreeState(self.topology.copy(), list(self.tensors), self.centre)
 
+    def astype(self, dtype: DTypeLike) -> TreeState:
+        """A copy in another precision. It needs to be made canonical again."""
+        if dtype == self.dtype:
+            return self.copy()
+        tensors = [unit(tensor).astype(dtype) for tensor in self.tensors]
+        return TreeState(self.topology.copy(), tensors)
+
     @property
     def dtype(self) -> np.dtype:
         return self.tensors[0].dtype
@@ -74,11 +83,10 @@ class TreeState:
 
     def isometrize(self, node: int, edge: int) -> int:
         """Make ``node`` an isometry and return the neighbour that took the rest."""
-        tensor = self.facing(node, edge)
-        q, r = np.linalg.qr(tensor.reshape(len(tensor), -1).T)
-        self.set_facing(node, edge, q.T.reshape(-1, *tensor.shape[1:]))
+        rest, tensor = isometry(self.facing(node, edge))
+        self.set_facing(node, edge, tensor)
         neighbour = self.topology.across(node, edge)
-        self.absorb(neighbour, edge, unit(r))
+        self.absorb(neighbour, edge, unit(rest.T))
         return neighbour
 
     def canonize(self, centre: int | None = None) -> int:

@@ -1,0 +1,362 @@
+"""The tree that users hold: thin methods over free functions."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import quimb.tensor as qtn
+
+from . import drawing, storage
+from .archive import PathLike, write_archive
+from .data import Schema
+from .inference.information import bond_entropies, edge_information
+from .inference.sampling import sample
+from .inference.snapshot import check_site_sizes, rooted_form
+from .kernels import serial_blas
+from .limits import check_bond, check_count
+from .queries import Queries, Seed
+from .training.history import Record
+from .training.optimizer import BMIGuidedOptimizer, Callback, read_rows
+from .training.start import starting_state
+from .tree import export
+from .tree.chain import OrderedMPS, tree_to_mps
+from .tree.circuit import tree_to_circuit
+from .tree.citizen import TreeVector
+from .tree.convert import tree_from_tn
+from .tree.disentangle import disentangle
+from .tree.network import NotATreeError, build_network, check_dtype, read_layout
+from .tree.random import random_state
+from .tree.rooted import Rooted
+from .tree.structures import fixed_topology
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+_PICTURE_SAMPLES = 1024
+
+
+class BornTree(Queries, TreeVector):
+    """A Born machine on a tree of rank-3 tensors: ``p(x) = |psi(x)|**2 / Z``.
+
+    It is a quimb ``TensorNetworkGenVector``. Build one with :meth:`from_data`,
+    :meth:`rand` or :meth:`from_tn`.
+
+    Attributes
+    ----------
+    history : tuple of Record
+        Every sweep that trained it.
+    bond_limit : int or None
+        The ``max_bond`` that ``optimize`` keeps to by default.
+    """
+
+    _EXTRA_PROPS = (*TreeVector._EXTRA_PROPS, "_schema", "_history", "_bond_limit")
+    _schema: Schema | None = None
+    _history: tuple[Record, ...] = ()
+    _bond_limit: int | None = None
+
+    @classmethod
+    def _adopt(
+        cls,
+        tn: qtn.TensorNetworkGenVector,
+        schema: Schema | None = None,
+        history: Iterable[Record] = (),
+        bond_limit: int | None = None,
+    ) -> Self:
+        tn.__class__ = cls
+        tn._schema, tn._history, tn._bond_limit = schema, tuple(history), bond_limit
+        return tn
+
+    @classmethod
+    def from_data(
+        cls,
+        data: Any,
+        *,
+        structure: Any = "mutual_info",
+        max_bond: int | None = None,
+        dtype: Any = None,
+        columns: Any = None,
+        weights: Any = None,
+        seed: Seed = None,
+    ) -> Self:
+        """A starting tree for these columns: the product of their marginals.
+
+        Parameters
+        ----------
+        data : array_like or data frame
+        structure : {"mutual_info", "random", "chain", "balanced"} or nested tuples
+            Cluster the columns by the information that they share, or use a fixed
+            shape, your own nested sites, or :func:`image_structure`.
+        max_bond : int, optional
+            The cap that ``optimize`` keeps to by default.
+        dtype : {"float32", "float64", "complex64", "complex128"}, optional
+            By default complex128, or float64 for data too few to fit phases.
+        columns : dict, optional
+            How to read some columns: see :meth:`Schema.infer`.
+        weights : array_like, optional
+            One for each row.
+        seed : int or numpy.random.Generator, optional
+        """
+        limit = None if max_bond is None else check_bond("max_bond", max_bond)
+        dtype = None if dtype is None else check_dtype(dtype)
+        schema = Schema.infer(data, columns=columns)
+        rows, _ = read_rows(schema, data, weights)
+        rng = np.random.default_rng(seed)
+        state = starting_state(rows, schema, structure, limit, dtype, rng)
+        return cls._adopt(build_network(state, schema.sites), schema, (), limit)
+
+    @classmethod
+    def rand(
+        cls,
+        n: int,
+        bond_dim: int,
+        *,
+        phys_dim: int | Sequence[int] = 2,
+        structure: Any = "random",
+        dtype: Any = "float64",
+        seed: Seed = None,
+    ) -> Self:
+        """A normalised random tree on the sites ``0 .. n - 1``.
+
+        ``phys_dim`` is one number of states, or one for each site. ``structure``
+        is as in :meth:`from_data`.
+        """
+        n, bond_dim = check_count("n", n), check_bond("bond_dim", bond_dim)
+        sizes = list(phys_dim) if isinstance(phys_dim, Iterable) else [phys_dim] * n
+        if len(sizes) != n:
+            raise ValueError(f"phys_dim has {len(sizes)} entries for {n} sites.")
+        schema = Schema.plain(range(n), sizes)
+        rng = np.random.default_rng(seed)
+        topology = fixed_topology(structure, range(n), rng)
+        state = random_state(topology, schema.sizes, bond_dim, check_dtype(dtype), rng)
+        return cls._adopt(build_network(state, range(n)), schema)
+
+    @classmethod
+    def from_tn(cls, tn: qtn.TensorNetwork) -> Self:
+        """The same vector as any loop-free quimb network, an MPS included."""
+        tree = cls._adopt(tree_from_tn(tn))
+        schema = getattr(tn, "_schema", None)
+        plain = tree.schema
+        if schema and (schema.sites, schema.sizes) == (plain.sites, plain.sizes):
+            tree._schema, tree._bond_limit = schema, getattr(tn, "_bond_limit", None)
+
+        return tree
+
+    @property
+    def schema(self) -> Schema:
+        """How each column of the data maps to the states of a site."""
+        if self._schema is None:
+            return Schema.plain(self.sites, map(self.ind_size, self.site_inds))
+        return self._schema
+
+    @property
+    def history(self) -> tuple[Record, ...]:
+        return self._history
+
+    @history.setter
+    def history(self, records: Iterable[Record]) -> None:
+        self._history = tuple(records)
+
+    @property
+    def bond_limit(self) -> int | None:
+        return self._bond_limit
+
+    def _rooted(self) -> Rooted:
+        rooted = rooted_form(self)
+        check_site_sizes(self.schema, rooted.sizes.__getitem__)
+        return rooted
+
+    def _components(self) -> tuple[list[Rooted], np.ndarray]:
+        return [self._rooted()], np.ones(1)
+
+    def _any_array(self) -> Any:
+        return next(iter(self.tensor_map.values())).data
+
+    def optimize(
+        self,
+        data: Any,
+        *,
+        valid: Any = None,
+        max_sweeps: int | None = None,
+        max_time: float | None = None,
+        progbar: bool | None = None,
+        checkpoint: PathLike | None = None,
+        callbacks: Callback | Iterable[Callback] = (),
+        **options: Any,
+    ) -> Self:
+        """Learn the tensors and the structure from data, in place.
+
+        A second call continues from the first. Ctrl-C ends it early, and keeps
+        its progress.
+
+        Parameters
+        ----------
+        data : array_like or data frame
+            Cells may be missing.
+        valid : array_like or data frame, optional
+            The tree is left as the best one on these rows. Without them, some
+            training rows are held out at first, and all are used in the end.
+        max_sweeps : int, optional
+        max_time : float, optional
+            In seconds.
+        progbar : bool, optional
+            By default it shows in a terminal or a notebook.
+        checkpoint : path, optional
+            Where to save the best tree after every sweep. To resume, load that
+            file and call ``optimize`` again.
+        callbacks : callable or sequence of callables
+        **options
+            ``max_bond``, ``rewire``, ``weights``, ``batch_size`` and ``seed``, as
+            in :class:`BMIGuidedOptimizer`.
+
+        Returns
+        -------
+        BornTree
+            This tree.
+        """
+        optimizer = BMIGuidedOptimizer(
+            self, data, valid=valid, callbacks=callbacks, **options
+        )
+        if checkpoint is not None:
+            self.save(checkpoint)
+            optimizer.callbacks.insert(0, lambda o: o.best.save(checkpoint))
+        optimizer.run(max_sweeps, max_time, progbar)
+        if checkpoint is not None:
+            self.save(checkpoint)
+        return self
+
+    def bond_mutual_information(
+        self,
+        data: Any = None,
+        *,
+        n_samples: int = 10_000,
+        return_error: bool = False,
+        include_sites: bool = False,
+        seed: Seed = None,
+    ) -> Any:
+        """The mutual information across each bond, in nats.
+
+        Parameters
+        ----------
+        data : array_like or data frame, optional
+            The rows to average over, with missing cells drawn from the model. By
+            default ``n_samples`` of the model's own.
+        n_samples : int
+        return_error : bool
+            Also return each mean's standard error.
+        include_sites : bool
+            Also give each site's index its information with all other sites.
+        seed : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        dict, or a pair of them
+            Bond name to value.
+        """
+        rooted, rng = self._rooted(), np.random.default_rng(seed)
+        with serial_blas():
+            if data is None:
+                codes = sample(
+                    rooted, check_count("n_samples", n_samples), self.nsites, {}, rng
+                )
+            else:
+                codes = self._completed(self.schema.encode(data).codes, rng)
+            moments = edge_information(rooted, codes)
+        first = 0 if include_sites else self.nsites
+        inds = read_layout(self).inds
+        mean, error = (
+            dict(zip(inds[first:], m[first:].tolist(), strict=False)) for m in moments
+        )
+        return (mean, error) if return_error else mean
+
+    def entanglement_entropy(self) -> dict[str, float]:
+        """Each bond's von Neumann entropy in nats, which bounds its BMI."""
+        inds = read_layout(self).inds
+        return {
+            inds[edge]: value for edge, value in bond_entropies(self._rooted()).items()
+        }
+
+    def bipartitions(
+        self,
+    ) -> Mapping[str, tuple[frozenset[Hashable], frozenset[Hashable]]]:
+        """Each inner bond's name, and the two sets of sites that it separates."""
+        return export.bipartitions(self)
+
+    def to_networkx(self, bond_values: Mapping[str, float] | None = None) -> nx.Graph:
+        """The structure as a graph, with ``bond_values`` on its edges."""
+        return export.to_networkx(self, bond_values)
+
+    def to_newick(self, bond_values: Mapping[str, float] | None = None) -> str:
+        """The structure as Newick text, with ``bond_values`` as branch lengths."""
+        return export.to_newick(self, bond_values)
+
+    def to_mps(self, **options: Any) -> OrderedMPS:
+        """The state as a quimb MPS. See :func:`quimb_att.tree.chain.tree_to_mps`."""
+        return tree_to_mps(self, **options)
+
+    def to_circuit(self) -> qtn.Circuit:
+        """A quimb circuit that prepares the state, for sites of two states."""
+        return tree_to_circuit(self)
+
+    def disentangle(self, *, inplace: bool = False, **options: Any) -> Self:
+        """Rewire to lower the bonds' entanglement, with no data.
+
+        The options are ``max_bond``, ``cutoff``, ``max_sweeps`` and ``seed``.
+        """
+        return disentangle(self if inplace else self.copy(), **options)
+
+    disentangle_ = functools.partialmethod(disentangle, inplace=True)
+
+    def draw(self, color: Any = None, *, data: Any = None, **options: Any) -> Any:
+        """Draw the tree, with its bonds coloured by their mutual information.
+
+        Parameters
+        ----------
+        color : str or sequence of str, optional
+            Tags whose tensors to colour, as in quimb.
+        data : array_like or data frame, optional
+            The rows to measure on. By default the model's own samples.
+        **options
+            ``groups``, ``labels``, ``cmap``, ``ax`` and all of quimb's. See
+            :func:`quimb_att.drawing.draw_tree`.
+        """
+        values = None
+        if options.get("get") is None:
+            with contextlib.suppress(NotATreeError):
+                values = self.bond_mutual_information(
+                    data, n_samples=_PICTURE_SAMPLES, include_sites=True, seed=0
+                )
+        return drawing.draw_tree(self, values, color, **options)
+
+    def draw_history(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the learning curve, against ``x="sweep"`` or ``x="seconds"``."""
+        return drawing.draw_history(self.history, ax, **options)
+
+    def draw_ranking(self, shape: Sequence[int], ax: Any = None) -> Any:
+        """Draw the sites' ranks by distance from the centre, as an image."""
+        return drawing.draw_ranking(self, shape, ax)
+
+    def _pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        header, arrays = storage.pack_tree(self)
+        header["schema"] = None if self._schema is None else self._schema.to_json()
+        header["history"] = [record._asdict() for record in self.history]
+        header["bond_limit"] = self.bond_limit
+        return header, arrays
+
+    @classmethod
+    def _unpack(
+        cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+    ) -> Self:
+        tn = storage.unpack_tree(header, arrays)
+        schema = (
+            None if header["schema"] is None else Schema.from_json(header["schema"])
+        )
+        history = [Record(**record) for record in header["history"]]
+        return cls._adopt(tn, schema, history, header["bond_limit"])
+
+    def save(self, path: PathLike) -> None:
+        """Write the whole model to one file, atomically. :func:`load` reads it."""
+        write_archive(path, "tree", *self._pack())

@@ -1,0 +1,33 @@
+"""Run a query over rows in pieces that fit the cache, on all cores."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from ..kernels import share
+from ..kernels.panels import BLOCK
+
+Result = TypeVar("Result")
+_CHUNK_BYTES = 1 << 26
+_MOST_ROWS = 4096
+
+
+def over_chunks(
+    function: Callable[[slice], Result], rows: int, row_bytes: int
+) -> list[Result]:
+    """Call ``function`` on slices of rows, each of which needs ``row_bytes``."""
+    size = min(_CHUNK_BYTES // row_bytes, _MOST_ROWS, max(4 * BLOCK, -(-rows // 2)))
+    size = -(-size // BLOCK) * BLOCK if size > BLOCK // 2 else max(size, 1)
+    return share(
+        function, [slice(at, min(at + size, rows)) for at in range(0, rows, size)]
+    )
+
+
+def by_leaf(codes: np.ndarray, n_leaves: int) -> np.ndarray:
+    """A ``(leaves, rows)`` copy of ``codes``, with zeros for padding leaves."""
+    states = np.zeros((n_leaves, len(codes)), np.int16)
+    states[: codes.shape[1]] = codes.T
+    return states

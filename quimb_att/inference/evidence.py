@@ -1,0 +1,166 @@
+"""Pass partly observed rows through a tree.
+
+A subtree that every row observes sends a vector. One that no row observes
+sends the identity, because its tensors are isometries. Only the others need a
+density. Densities square rounding errors, so all this is in double precision.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import kernels
+from ..tree.rooted import Rooted, trampoline
+from .chunks import by_leaf
+
+# A conditional probability below this is rounding error around zero.
+_ROUNDING = 1e-14
+TO_A, TO_B = (1, 0, 2), (2, 0, 1)
+
+
+class Message(NamedTuple):
+    """A density (see ``kernels.density``), or a vector if ``pure``."""
+
+    array: np.ndarray
+    pure: bool = False
+
+    def density(self) -> np.ndarray:
+        if self.pure:
+            return self.array.conj()[:, None] * self.array
+        return self.array
+
+
+def combine(
+    tensor: np.ndarray, a: Message, b: Message, diagonal: bool = False
+) -> tuple[Message, np.ndarray]:
+    """The message out of the first axis at trace one, and its trace before."""
+    if a.pure and b.pure:
+        vector = kernels.message(tensor, a.array, b.array, rescale=False)
+        squares = vector.real**2 + vector.imag**2
+        if not diagonal:
+            trace = squares.sum(0)
+            return Message(vector * _inverse(trace) ** 0.5, True), trace
+        out = squares.astype(tensor.dtype)
+    else:
+        out = kernels.sandwich(tensor, a.density(), b.density(), diagonal)
+    trace = (out.real.sum(0) if diagonal else np.einsum("iir->r", out.real)).clip(0)
+    out *= _inverse(trace)
+    return Message(out), trace
+
+
+def _inverse(trace: np.ndarray) -> np.ndarray:
+    return np.divide(1, trace, out=np.zeros_like(trace), where=trace > 1e-300)
+
+
+def double(rooted: Rooted) -> Rooted:
+    return rooted.astype(np.result_type(rooted.dtype, float))
+
+
+def row_bytes(rooted: Rooted) -> int:
+    """The memory that ``Evidence`` may need for each row."""
+    sizes = rooted.sizes.items()
+    return 32 * sum(size if e < rooted.n_leaves else size**2 for e, size in sizes)
+
+
+def refuse_impossible(possible: np.ndarray) -> None:
+    if not possible.all():
+        where = f" in row {np.argmin(possible)}" if len(possible) > 1 else ""
+        raise ValueError(
+            f"The evidence{where} is impossible: the model gives it probability zero."
+        )
+
+
+class Evidence:
+    """The upward messages of some rows, and what follows from them.
+
+    Attributes
+    ----------
+    log_prob : ndarray
+        Of each row's observed cells.
+    possible : ndarray
+        False where that probability is zero to within rounding.
+    """
+
+    def __init__(self, rooted: Rooted, codes: np.ndarray) -> None:
+        self.rooted = rooted
+        self.states = by_leaf(codes, rooted.n_leaves)
+        self.rows = len(codes)
+        holes = self.states < 0
+        self.has_holes = dict(enumerate(holes.any(1).tolist()))
+        self.all_holes = dict(enumerate(holes.all(1).tolist()))
+        self.up: dict[int, Message] = {}
+        self.log_prob = np.zeros(self.rows)
+        self.possible = np.ones(self.rows, bool)
+        for (out, a, b, _), tensor in rooted:
+            self.has_holes[out] = self.has_holes[a] or self.has_holes[b]
+            self.all_holes[out] = self.all_holes[a] and self.all_holes[b]
+            if not self.all_holes[out]:
+                self.up[out], trace = combine(tensor, self.message(a), self.message(b))
+                self.possible &= trace > _ROUNDING
+                with np.errstate(divide="ignore"):
+                    self.log_prob += np.log(trace)
+
+    def message(self, edge: int) -> Message:
+        if edge in self.up:
+            return self.up[edge]
+        size, dtype = self.rooted.sizes[edge], self.rooted.dtype
+        if self.all_holes[edge]:
+            return Message(np.ones((size, self.rows), dtype))
+        leaf = kernels.one_hot(self.states[edge], size, dtype)
+        return Message(leaf, not self.has_holes[edge])
+
+    def _start(self) -> Message:
+        return Message(np.ones((1, self.rows), self.rooted.dtype), True)
+
+    def _down(
+        self, tensor: np.ndarray, above: Message, edge: int, sibling: Message
+    ) -> Message:
+        return combine(tensor, above, sibling, edge < self.rooted.n_leaves)[0]
+
+    def posteriors(self) -> list[np.ndarray]:
+        """For each leaf, the ``(rows, states)`` probabilities of its cell."""
+        above = {self.rooted.top: self._start()}
+        for (out, a, b, _), tensor in reversed(list(self.rooted)):
+            parent = above.pop(out, None)
+            for edge, sibling, axes in ((a, b, TO_A), (b, a, TO_B)):
+                if parent is not None and self.has_holes[edge]:
+                    facing = tensor.transpose(axes)
+                    above[edge] = self._down(
+                        facing, parent, edge, self.message(sibling)
+                    )
+        tables = []
+        for leaf in range(self.rooted.n_leaves):
+            table = self.message(leaf).array.real
+            if leaf in above:
+                table = np.where(self.states[leaf] < 0, above[leaf].array.real, table)
+            tables.append(table.clip(0).T)
+        return tables
+
+    def complete(self, uniforms: np.ndarray) -> np.ndarray:
+        """The rows with each hole drawn from its exact joint conditional."""
+        rooted, states = self.rooted, self.states.copy()
+
+        def visit(edge: int, above: Message) -> Generator[Any, Message, Message]:
+            if edge < rooted.n_leaves:
+                weights = np.ascontiguousarray(above.array.real)
+                drawn = kernels.choose(weights, uniforms[edge])
+                np.copyto(states[edge], drawn, where=states[edge] < 0)
+                leaf = kernels.one_hot(states[edge], len(weights), rooted.dtype)
+                return Message(leaf, True)
+            (_, a, b, _), tensor = rooted.below[edge]
+            from_a, from_b = self.message(a), self.message(b)
+            if self.has_holes[a]:
+                from_a = yield visit(
+                    a, self._down(tensor.transpose(TO_A), above, a, from_b)
+                )
+            if self.has_holes[b]:
+                from_b = yield visit(
+                    b, self._down(tensor.transpose(TO_B), above, b, from_a)
+                )
+            return combine(tensor, from_a, from_b)[0]
+
+        trampoline(visit(rooted.top, self._start()))
+        return states.T

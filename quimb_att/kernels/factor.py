@@ -1,0 +1,29 @@
+"""Small factorisations, straight from LAPACK: NumPy's wrappers cost more."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from scipy.linalg import get_lapack_funcs
+
+
+@functools.cache
+def _qr_routines(dtype: np.dtype) -> Any:
+    return get_lapack_funcs(("geqrf", "orgqr"), dtype=dtype)
+
+
+def isometry(tensor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``(matrix, q)``, with ``tensor[k] = sum(matrix[k, m] * q[m])`` and orthonormal ``q``."""
+    rows = tensor.reshape(len(tensor), -1)
+    factorise, expand = _qr_routines(tensor.dtype)
+    reflectors, scales, _, _ = factorise(rows.T)
+    q = expand(reflectors[:, : len(scales)], scales, overwrite_a=True)[0]
+    return rows @ q.conj(), q.T.reshape(-1, *tensor.shape[1:])
+
+
+def principal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A Gram matrix's eigenvalues, largest first, and its eigenvectors as columns."""
+    values, vectors = np.linalg.eigh(gram)
+    return values[::-1], vectors[:, ::-1]

@@ -1,0 +1,137 @@
+"""Compiled contractions of one tensor with whole ``(size, rows)`` messages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from . import panels
+from .lanes import TILE, pointer, shift
+from .panels import BLOCK, kernel
+from .threads import cut, scratch, share
+
+_CONTRACT, _MESSAGE, _AMPLITUDE, _SQUARED, _OUTER = range(5)
+
+
+@kernel
+def _visit(
+    job: int,
+    tensor: np.ndarray,
+    c: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    rowwise: np.ndarray,
+    space: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    """Run one job on the blocks from ``start`` to ``stop``.
+
+    The jobs share a function because each one more costs compilation time.
+    """
+    shape = k, i, j = tensor.shape
+    total, one, block = b.shape[1], numba.intp(1), numba.intp(BLOCK)
+    row = pointer(space)
+    out = shift(row, 2 * BLOCK)
+    on_c = shift(out, k * BLOCK)
+    on_a = shift(on_c, k * BLOCK)
+    on_b = shift(on_a, i * BLOCK)
+    work = shift(on_b, j * BLOCK)
+    for first in range(start, stop, BLOCK):
+        rows = min(BLOCK, total - first)
+        panels.gather(on_b, pointer(b), j, total, first)
+        if job != _SQUARED:
+            panels.gather(on_a, pointer(a), i, total, first)
+        if job in (_AMPLITUDE, _OUTER):
+            panels.gather(on_c, pointer(c), k, total, first)
+        if job == _OUTER:
+            panels.gather(row, pointer(rowwise), one, total, first)
+            panels.scale(on_c, k, row)
+            panels.add_outer(pointer(tensor), shape, on_c, on_a, on_b, work)
+            continue
+        if job == _SQUARED:
+            panels.contract_squared(out, pointer(tensor), shape, on_b, work)
+        else:
+            panels.contract(out, pointer(tensor), shape, on_a, on_b, rows, work)
+        if job == _AMPLITUDE:
+            panels.dot(row, out, on_c, k)
+            panels.copy_rows(
+                shift(pointer(rowwise), first), total, row, block, one, rows
+            )
+            continue
+        if job == _MESSAGE:
+            panels.rescale(out, k, rows, row, shift(row, BLOCK))
+        panels.copy_rows(shift(pointer(c), first), total, out, block, k, rows)
+
+
+def _run(job: Callable[[np.ndarray, int, int], Any], shape: Any, b: np.ndarray) -> list:
+    """Call ``job(space, start, stop)`` on ranges that cover the rows of ``b``."""
+    k, i, j = shape
+    size = (2 + 2 * k + i + j) * BLOCK + panels.work_size(k, i, j)
+    cost = (k + 2) * (i + 1) * (j + 1) * (4 if b.dtype.kind == "c" else 1)
+    ranges = cut(b.shape[1], cost)
+    if len(ranges) == 1:
+        return [job(scratch(size, b.dtype), *ranges[0])]
+    return share(lambda span: job(scratch(size, b.dtype), *span), ranges)
+
+
+def _apply(
+    job: int,
+    tensor: np.ndarray,
+    c: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    rowwise: np.ndarray,
+) -> None:
+    tensor = np.ascontiguousarray(tensor)
+    _run(lambda *rest: _visit(job, tensor, c, a, b, rowwise, *rest), tensor.shape, b)
+
+
+def one_hot(states: np.ndarray, size: int, dtype: np.dtype) -> np.ndarray:
+    """The message from a site: all ones where its state is negative (missing)."""
+    return ((states == np.arange(size, dtype=np.int16)[:, None]) | (states < 0)).astype(
+        dtype
+    )
+
+
+def message(
+    tensor: np.ndarray, a: np.ndarray, b: np.ndarray, rescale: bool = True
+) -> np.ndarray:
+    """``sum(tensor[k, i, j] * a[i] * b[j])``, each row scaled to about one."""
+    out = np.empty((len(tensor), b.shape[1]), b.dtype)
+    _apply(_MESSAGE if rescale else _CONTRACT, tensor, out, a, b, out[0])
+    return out
+
+
+def amplitude(
+    tensor: np.ndarray, c: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> np.ndarray:
+    """``sum(tensor[k, i, j] * c[k] * a[i] * b[j])``, one number a row."""
+    out = np.empty(b.shape[1], b.dtype)
+    _apply(_AMPLITUDE, tensor, c, a, b, out)
+    return out
+
+
+def squared(tensor: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """``sum over i of abs(sum(tensor[k, i, j] * b[j])) ** 2``, as ``(k, rows)``."""
+    out = np.empty((len(tensor), b.shape[1]), b.dtype)
+    _apply(_SQUARED, tensor, out, b, b, out[0])
+    return np.ascontiguousarray(out.real)
+
+
+def outer(
+    factors: np.ndarray, c: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> np.ndarray:
+    """``sum over rows of factors * c[k] * a[i] * b[j]``, as ``(k, i, j)``."""
+    shape = k, i, j = len(c), len(a), len(b)
+
+    def part(space: np.ndarray, start: int, stop: int) -> np.ndarray:
+        total = np.zeros((k + 1 + 2 * TILE // i, i, j), b.dtype)
+        _visit(_OUTER, total[:k], c, a, b, factors, space, start, stop)
+        return total[:k]
+
+    first, *rest = _run(part, shape, b)
+    return sum(rest, first)

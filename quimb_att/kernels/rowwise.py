@@ -1,0 +1,80 @@
+"""Compiled loops that do a little arithmetic on each row."""
+
+from __future__ import annotations
+
+import numba
+import numpy as np
+
+vectorised = numba.njit(
+    cache=True,
+    nogil=True,
+    no_cfunc_wrapper=True,
+    error_model="numpy",
+    fastmath={"reassoc", "contract", "arcp", "nsz"},
+)
+_TINY = 1e-30
+
+
+@vectorised
+def pull(amplitudes: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """``weights / amplitudes``, or zero where an amplitude is."""
+    out = np.empty_like(amplitudes)
+    for row in range(len(out)):
+        value = amplitudes[row]
+        size = np.float64(value.real) ** 2 + np.float64(value.imag) ** 2
+        out[row] = value.conjugate() * (weights[row] / (size + _TINY))
+    return out
+
+
+@numba.njit(inline="always")
+def _log(x: float) -> float:
+    """A logarithm that vectorises, which the C library's does not."""
+    bits = np.float64(x).view(np.int64)
+    # Split x into 2**exponent times a number between sqrt(1/2) and sqrt(2).
+    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
+    s = (mantissa - 1) / (mantissa + 1)
+    z = s * s
+    series = 1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z / 11))))
+    return 2 * s * series + 0.6931471805599453 * exponent
+
+
+@vectorised
+def along_line(
+    amplitudes: np.ndarray, changes: np.ndarray, weights: np.ndarray, step: float
+) -> tuple[float, float, float]:
+    """``sum(weights * log(abs(amplitudes + step * changes) ** 2))``.
+
+    Also returns its derivative by ``step``, and minus the second derivative
+    of a curve that touches it there.
+    """
+    value = slope = curvature = 0.0
+    for row in range(len(weights)):
+        dx, dy = np.float64(changes[row].real), np.float64(changes[row].imag)
+        x, y = amplitudes[row].real + step * dx, amplitudes[row].imag + step * dy
+        size = x * x + y * y + _TINY
+        rise = 2 * (x * dx + y * dy) / size
+        value += weights[row] * _log(size)
+        slope += weights[row] * rise
+        curvature += weights[row] * rise * rise / 2
+    return value, slope, curvature
+
+
+@vectorised
+def choose(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
+    """For each row, an index drawn in proportion to its ``(size, rows)`` weights."""
+    size, rows = weights.shape
+    remaining = np.zeros(rows)
+    for index in range(size):
+        for row in range(rows):
+            remaining[row] += weights[index, row]
+    choices = np.zeros(rows, np.int16)
+    for row in range(rows):
+        remaining[row] *= uniforms[row]
+    for index in range(size):
+        for row in range(rows):
+            # Rounding may leave a remainder, but never picks a weight of zero.
+            if remaining[row] >= 0 and weights[index, row] > 0:
+                choices[row] = index
+            remaining[row] -= weights[index, row]
+    return choices

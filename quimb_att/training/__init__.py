@@ -1,0 +1,1 @@
+"""The local solver, sweeps and whole-tree refinement."""

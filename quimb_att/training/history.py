@@ -1,0 +1,81 @@
+"""What a run records, and what ends it."""
+
+from __future__ import annotations
+
+import math
+import time
+from typing import NamedTuple
+
+from ..limits import check_count, check_positive
+
+
+class Record(NamedTuple):
+    """The state of training after one sweep or one refinement.
+
+    Attributes
+    ----------
+    sweep : int
+        Its number, from one.
+    stage : {"sweep", "refine"}
+    train_nll : float
+        On the training rows, or on a fixed sample of very many.
+    valid_nll : float or None
+        On the validation rows, or on the rows held out in their place.
+    rewirings : int
+    seconds : float
+        Of training so far.
+    ridge : float
+        The strength of the regularisation.
+    """
+
+    sweep: int
+    stage: str
+    train_nll: float
+    valid_nll: float | None
+    rewirings: int
+    seconds: float
+    ridge: float
+
+
+class Budget:
+    """The sweeps and the seconds that a run, or one of its phases, has left."""
+
+    def __init__(
+        self, max_sweeps: int | None = None, max_time: float | None = None
+    ) -> None:
+        self.sweeps = (
+            math.inf if max_sweeps is None else check_count("max_sweeps", max_sweeps, 0)
+        )
+        seconds = math.inf if max_time is None else check_positive("max_time", max_time)
+        self.deadline = time.perf_counter() + seconds
+        self.hurried = False
+        self.whole: Budget | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.deadline - time.perf_counter()
+
+    @property
+    def spent(self) -> bool:
+        return self.sweeps < 1 or self.seconds <= 0
+
+    @property
+    def verdict(self) -> str:
+        """Why a run that has come to its end did so."""
+        if self.sweeps < 1:
+            return "max_sweeps"
+        return "max_time" if self.hurried else "converged"
+
+    def count_sweep(self, hurried: bool = False) -> None:
+        self.sweeps -= 1
+        self.hurried = self.hurried or hurried or self.seconds <= 0
+        if self.whole is not None:
+            self.whole.count_sweep(self.hurried)
+
+    def part(self, share: float, spare_sweeps: int = 0) -> Budget:
+        """A budget for one phase, whose sweeps count here too."""
+        part = Budget()
+        part.sweeps = self.sweeps - spare_sweeps
+        part.deadline = time.perf_counter() + share * self.seconds
+        part.whole = self
+        return part

@@ -1,0 +1,143 @@
+"""Stochastic gradient ascent on all tensors at once.
+
+The tensors stay isometries, so the norm stays one and needs no gradient. The
+noise of small batches moves the phases out of the poor optima that sweeps
+settle in, and a pass over the rows costs a tenth of a sweep.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from .. import kernels
+from ..tree.random import feasible_sizes, gaussian
+from ..tree.rooted import Rooted
+from ..tree.state import TreeState
+from .recipe import LEAST_BOND
+from .ridge import Ridge
+from .rows import Rows
+
+BATCH = 256
+ROUND = 64
+Y = dict(rate=0.08, pre=0.5, batch=256)
+
+
+def widened(
+    state: TreeState, factor: float, max_bond: int, rng: np.random.Generator
+) -> TreeState:
+    """Nearly the same state, with its bonds ``factor`` times as large."""
+    state = state.copy()
+    state.schmidt_gauge()
+    topology = state.topology
+    wanted = [state.size(edge) for edge in range(len(topology.ends))]
+    for edge in topology.bonds:
+        wanted[edge] = max(wanted[edge], min(max_bond, round(factor * wanted[edge])))
+    sizes = feasible_sizes(topology, wanted)
+    for node, legs in enumerate(topology.legs):
+        old = state.tensors[node]
+        shape = np.maximum([sizes[edge] for edge in legs], old.shape)
+        new = gaussian(shape, old.dtype, rng) * float(
+            0.03 / np.sqrt(shape[1] * shape[2])
+        )
+        if node == state.centre:
+            new *= float(shape[0] ** -0.5)
+        else:
+            new[len(old) :] *= 1 / 0.03
+        new[tuple(map(slice, old.shape))] = old
+        state.tensors[node] = new
+    state.centre = None
+    return state
+
+
+def _batches(rows: Rows, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Row numbers in proportion to their weights, each as evenly as possible."""
+    edges = np.cumsum(rows.weights) / rows.total
+    count = max(size, int(min(rows.total, 4 * len(rows))))
+    queue = np.empty(0, np.intp)
+    while True:
+        if len(queue) < size:
+            points = (np.arange(count) + rng.random()) / count
+            drawn = np.searchsorted(edges, points).clip(max=len(rows) - 1)
+            queue = np.concatenate([queue, rng.permutation(drawn)])
+        yield queue[:size]
+        queue = queue[size:]
+
+
+class Refiner:
+    """Rounds of steps on a tree of fixed shape.
+
+    Each round starts in the Schmidt basis, where the ridge is diagonal.
+    """
+
+    def __init__(
+        self, state: TreeState, ridge: Ridge, rng: np.random.Generator
+    ) -> None:
+        state = state.copy()
+        state.canonize()
+        self.rooted = Rooted.from_state(state)
+        self.ridge, self.rng = ridge, rng
+        self.program = kernels.Program.from_steps(
+            self.rooted.steps, self.rooted.n_leaves, keep=True
+        )
+        self.totals = kernels.gradient_space(self.program, state.dtype, Y["batch"])
+
+    def load(self, rows: Rows) -> None:
+        """Draw the coming batches from these complete rows."""
+        self.rows, self.batches = rows, _batches(rows, Y["batch"], self.rng)
+
+    def _moments(self, weights: dict[int, np.ndarray]) -> kernels.Moments:
+        decay, rates = [], []
+        for step in self.rooted.steps:
+            spectra = [
+                weights.get(e, np.full(n, 1 / n))
+                for e, n in zip(step[:3], step.shape, strict=True)
+            ]
+            penalties = self.ridge.penalties(spectra)
+            decay.append((spectra[0][:, None, None] * penalties).ravel())
+            rates.append(
+                (((1 + penalties[:, :1, :1]) / (1 + penalties)) ** Y["pre"]).ravel()
+            )
+        flat = [np.concatenate(parts, dtype=np.float32) for parts in (decay, rates)]
+        return kernels.Moments(
+            *flat, np.zeros(len(flat[0]), self.rooted.dtype), np.zeros_like(flat[0])
+        )
+
+    def round(self, progress: Callable[[], float]) -> bool:
+        """Take up to ``ROUND`` steps, at a rate that falls as ``progress()`` nears one.
+
+        Returns False once it is there.
+        """
+        rooted, weights = self.rooted.in_schmidt_basis()
+        moments, flat = self._moments(weights), rooted.flat.copy()
+        shares = np.full(Y["batch"], 1 / Y["batch"], np.finfo(flat.dtype).dtype)
+        for count in range(1, ROUND + 1):
+            if (done := progress()) >= 1:
+                break
+            codes = self.rows.codes[next(self.batches)]
+            kernels.log_gradient(self.program, flat, codes, shares, self.totals)
+            kernels.ascend(
+                self.program,
+                flat,
+                self.totals,
+                moments,
+                Y["rate"] * (1.01 - done),
+                count,
+            )
+        if np.isfinite(flat).all():
+            self.rooted = rooted.with_tensors(self.program.split(flat))
+        return done < 1
+
+    def pruned(self) -> TreeState:
+        """The state without the directions that hold only noise."""
+        rooted, weights = self.rooted.in_schmidt_basis()
+        kept = {
+            e: max(LEAST_BOND, int((w > self.ridge.floor).sum()))
+            for e, w in weights.items()
+        }
+        tensors = [
+            tensor[tuple(slice(kept.get(e)) for e in step[:3])]
+            for step, tensor in rooted
+        ]
+        return rooted.with_tensors(tensors).to_state()

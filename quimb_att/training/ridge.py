@@ -1,0 +1,50 @@
+"""The prior that keeps a tree from fitting noise.
+
+In the Schmidt basis of its three edges, each entry of the centre has the same
+sampling noise, while its signal falls with the three Schmidt weights. So weak
+entries are shrunk the most. That also removes the entanglement that random
+phases would add, which no probability shows but which fills the bonds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import kernels
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """A penalty of this ``strength``, for a model of ``rows`` rows."""
+
+    strength: float
+    rows: float
+
+    @property
+    def floor(self) -> float:
+        """The Schmidt weight that one parameter's noise has."""
+        return 0.25 / self.rows
+
+    def penalties(self, weights: Sequence[np.ndarray]) -> np.ndarray:
+        """What each squared entry costs, from its three edges' Schmidt weights."""
+        k, i, j = (np.cbrt(w + self.floor) for w in weights)
+        return (self.strength / self.rows ** (1 / 3) / k)[:, None, None] / (
+            i[:, None] * j
+        )
+
+    def schmidt(
+        self, tensor: np.ndarray, axis: int, is_site: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and basis vectors of one axis of the centre."""
+        matrix = tensor.swapaxes(0, axis).reshape(tensor.shape[axis], -1)
+        gram = matrix @ matrix.conj().T
+        weights, basis = kernels.principal(gram)
+        weights = np.maximum(weights, 0)
+        if is_site:
+            # A rare state has little weight for being rare, not for being noise.
+            marginal = np.sort(gram.diagonal().real)[::-1]
+            weights = (weights + self.floor) / (len(gram) * (marginal + self.floor))
+        return weights, basis

@@ -1,0 +1,139 @@
+"""Training data as distinct rows with weights."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..tree.network import to_host
+
+PSEUDO_COUNT = 0.2
+# The most that made-up rows may weigh, as a share of the real ones.
+_PSEUDO_SHARE = 0.1
+_MOST_PSEUDO_ROWS = 2048
+
+
+def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
+    """Row weights as counts."""
+    if hasattr(weights, "detach"):
+        weights = to_host(weights)
+    weights = np.asarray(weights, float)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"weights must hold one number for each of the {n_rows} rows, "
+            f"but has shape {weights.shape}."
+        )
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"The weight of row {row} is {weights[row]}: "
+            "weights must be finite and not negative."
+        )
+    if not weights.any():
+        raise ValueError("Every weight is zero, so there are no rows to learn from.")
+    if (weights != np.round(weights)).any():
+        # Fractions are relative: they count for their effective number of rows.
+        weights = weights / weights.max()
+        weights = weights * (weights.sum() / (weights @ weights))
+    return weights
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """``codes`` of shape ``(rows, sites)``, and how many times each counts."""
+
+    codes: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def distinct(cls, codes: np.ndarray, weights: Any = None) -> Rows:
+        """Merge repeated rows. The result does not depend on their order."""
+        if weights is not None:
+            weights = checked_weights(weights, len(codes))
+            codes, weights = codes[weights > 0], weights[weights > 0]
+        bits = codes.min() >= 0 and codes.max() <= 1
+        keys = np.packbits(codes, axis=1) if bits else np.ascontiguousarray(codes)
+        _, first, inverse = np.unique(
+            keys.view(f"V{keys[0].nbytes}").ravel(),
+            return_index=True,
+            return_inverse=True,
+        )
+        return cls(codes[first], np.bincount(inverse, weights).astype(float))
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def __getitem__(self, which: Any) -> Rows:
+        return Rows(self.codes[which], self.weights[which])
+
+    @property
+    def total(self) -> float:
+        return float(self.weights.sum())
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(self.weights @ values) / self.total
+
+    def thinned(self, share: float, rng: np.random.Generator) -> np.ndarray:
+        """The weights that remain if each counted row is kept with this chance."""
+        counts = np.ceil(self.weights).clip(max=2.0**53)
+        return self.weights * (rng.binomial(counts.astype(np.int64), share) / counts)
+
+    def reweighted(self, weights: np.ndarray) -> Rows:
+        return Rows(self.codes, weights)[weights > 1e-9 * self.weights]
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple[Rows, Rows]:
+        """The rest, and a random ``share`` of the counted rows."""
+        held = self.thinned(share, rng)
+        return self.reweighted(self.weights - held), self.reweighted(held)
+
+    def batch(self, size: int | None, rng: np.random.Generator) -> Rows:
+        """At most ``size`` rows whose weighted means are unbiased."""
+        if size is None or size >= len(self):
+            return self
+        # Priority sampling: heavy rows are always in, and light ones stand for others.
+        priorities = self.weights / (1 - rng.random(len(self)))
+        order = np.argpartition(-priorities, size)
+        chosen = np.sort(order[:size])
+        weights = np.maximum(self.weights[chosen], priorities[order[size]])
+        return Rows(self.codes[chosen], weights)
+
+    def counts(self, sizes: Sequence[int]) -> list[np.ndarray]:
+        """For each site, the weight on each of its states."""
+        table = np.zeros((max(sizes), len(sizes)))
+        step = max(1, (1 << 22) // len(sizes))
+        for at in range(0, len(self), step):
+            codes, weights = self.codes[at : at + step], self.weights[at : at + step]
+            for state in range(len(table)):
+                table[state] += weights @ (codes == state)
+        return [table[:size, site] for site, size in enumerate(sizes)]
+
+    def smoothed(self, sizes: Sequence[int], rng: np.random.Generator) -> Rows:
+        """Add a light row for each state of each site.
+
+        Maximum likelihood gives probability zero to what training never showed.
+        Each new row is a real, complete one with that one cell changed.
+        """
+        sites = np.repeat(np.arange(len(sizes)), sizes)
+        states = np.arange(len(sites)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        donors = rng.choice(len(self), len(sites), p=self.weights / self.total)
+        changed = np.flatnonzero(self.codes[donors, sites] != states)
+        weight = min(PSEUDO_COUNT, _PSEUDO_SHARE * self.total / max(len(changed), 1))
+        if len(changed) > (most := max(len(self), _MOST_PSEUDO_ROWS)):
+            weight *= len(changed) / most
+            changed = rng.choice(changed, most, replace=False)
+        codes = self.codes[donors[changed]]
+        codes[np.arange(len(changed)), sites[changed]] = states[changed]
+        return Rows(
+            np.concatenate([self.codes, codes]),
+            np.concatenate([self.weights, np.full(len(changed), weight)]),
+        )
+
+    def repeated(self, copies: np.ndarray) -> Rows:
+        """Each row as this many copies, which share its weight."""
+        return Rows(self.codes, self.weights / copies)[
+            np.repeat(np.arange(len(self)), copies)
+        ]

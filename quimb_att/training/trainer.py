@@ -1,0 +1,242 @@
+"""Sweeps and refinements on plain arrays, with their history and best result."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..inference.likelihood import complete, log_prob
+from ..tree.regroup import Truncation, compress
+from ..tree.rooted import Rooted
+from ..tree.state import TreeState
+from .history import Budget, Record
+from .recipe import Recipe
+from .refinement import BATCH, Refiner, widened
+from .ridge import Ridge
+from .rows import Rows
+from .walker import Walker
+
+FIRST_STRENGTH = 1.0
+_MOST_SWEEP_ROWS = 16384
+_LEAST_SWEEP_ROWS = 1024
+_MESSAGE_ENTRIES = 1 << 26
+_SCORED_ROWS = 16384
+_SCORED_PARTIAL_ROWS = 1024
+# A row that repeats gets up to this many independent fillings of its holes.
+_FILLINGS = 8
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the user chose. A ``learning_rate`` selects the paper's recipe."""
+
+    max_bond: int
+    rewire: bool = True
+    batch_size: int | None = None
+    learning_rate: float | None = None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A state, how it scored, and how it was made."""
+
+    state: TreeState
+    nll: float
+    strength: float
+    refined_steps: int = 0
+
+
+class Trainer:
+    """One tree under training.
+
+    Attributes
+    ----------
+    best : Snapshot or None
+        The best tree on ``valid``, or without it the latest.
+    strength : float
+        Of the ridge in the next sweep.
+    temperature : float
+        Of the noise, in nats, in the next sweep's choice of pairings.
+    """
+
+    def __init__(
+        self,
+        state: TreeState,
+        sizes: Sequence[int],
+        settings: Settings,
+        rng: np.random.Generator,
+        history: Sequence[Record] = (),
+    ) -> None:
+        self.sizes, self.settings, self.rng = sizes, settings, rng
+        self.history = list(history)
+        self.strength = (history and history[-1].ridge) or FIRST_STRENGTH
+        self.temperature = 0.0
+        self.offsets = (0.0, 0.0)
+        self.on_record: Callable[[], None] = lambda: None
+        self.on_step: Callable[[], None] = lambda: None
+        self.best: Snapshot | None = None
+        self.seconds = history[-1].seconds if history else 0.0
+        self.clock = time.perf_counter()
+        self.warm = bool(history)
+        self.restart(state)
+
+    def restart(self, state: TreeState) -> None:
+        """Go on from another state."""
+        state = state.copy()
+        state.canonize(state.centre)
+        if (
+            max(map(state.size, state.topology.bonds), default=0)
+            > self.settings.max_bond
+        ):
+            compress(state, Truncation(self.settings.max_bond, 0.0))
+        self.walker = Walker(state, self.rng)
+        self.sweeping = False
+
+    @property
+    def state(self) -> TreeState:
+        return self.walker.state
+
+    def use(self, rows: Rows, valid: Rows | None) -> None:
+        """Train on ``rows`` from now on, and judge on ``valid``."""
+        holes = rows.codes.min(1) < 0
+        self.scored = rows.batch(
+            _SCORED_PARTIAL_ROWS if holes.any() else _SCORED_ROWS, self.rng
+        )
+        if holes.any():
+            copies = np.where(holes, np.ceil(rows.weights).clip(1, _FILLINGS), 1)
+            rows = rows.repeated(copies.astype(int))
+        self.rows, self.valid = rows, valid
+        self.best = None
+        self.sweeping = False
+
+    def _filled(self, rows: Rows, rooted: Callable[[], Rooted]) -> Rows:
+        """``rows`` with their holes drawn afresh from the model."""
+        if rows.codes.min() >= 0:
+            return rows
+        return Rows(
+            complete(rooted(), rows.codes, self.rng, strict=False), rows.weights
+        )
+
+    @property
+    def sweep_rows(self) -> int:
+        """How many distinct rows a sweep uses."""
+        size = self.settings.batch_size
+        if size is None and self.settings.learning_rate is None:
+            components = sum(map(self.state.size, self.state.topology.bonds))
+            size = _MESSAGE_ENTRIES // max(components, 1)
+            size = max(_LEAST_SWEEP_ROWS, min(size, _MOST_SWEEP_ROWS))
+        return min(size or len(self.rows), len(self.rows))
+
+    def _begin_sweep(self) -> None:
+        settings = self.settings
+        batch = self.rows.batch(self.sweep_rows, self.rng)
+        batch = self._filled(batch, lambda: Rooted.from_state(self.state))
+        if settings.learning_rate is None:
+            ridge = Ridge(self.strength, self.rows.total * len(batch) / len(self.rows))
+            self.recipe = Recipe.adaptive(settings.max_bond, ridge, self.temperature)
+            batch = batch.smoothed(self.sizes, self.rng)
+        else:
+            self.recipe = Recipe.paper(settings.max_bond, settings.learning_rate)
+        self.walker.load(batch)
+        self.rewirings = 0
+        self.sweeping = True
+
+    def step(self, rewire: bool = True) -> bool:
+        """Update the next bond. Returns whether it was rewired."""
+        if not self.sweeping:
+            self._begin_sweep()
+        walker, recipe = self.walker, self.recipe
+        if not walker.visited:
+            for _ in range(recipe.updates):
+                walker.improve_centre(recipe.solver)
+            return False
+        # The default passes through the bonds that this sweep has already fitted.
+        direct = recipe.cutoff is not None
+        while direct and walker.bond not in walker.waiting:
+            walker.advance(walker.pair(), direct)
+        # An underfitted bond carries little information, whatever its pairing.
+        rewire = rewire and self.settings.rewire and (self.warm or not direct)
+        pair, rewired = recipe.step(walker.pair(), walker.weights, rewire, self.rng)
+        walker.advance(pair, direct)
+        self.rewirings += rewired
+        return rewired
+
+    def end_sweep(self) -> Record:
+        self.sweeping, self.warm = False, True
+        return self._record("sweep", self.rewirings)
+
+    def sweep(self, budget: Budget, rewire: bool = True) -> Record:
+        """Step until every bond has been reached, or the time is up."""
+        while True:
+            self.step(rewire)
+            self.on_step()
+            if not self.walker.waiting or budget.seconds <= 0:
+                budget.count_sweep()
+                return self.end_sweep()
+
+    def refine(self, steps: int, widening: float, budget: Budget) -> Record:
+        """Anneal all tensors together for ``steps``, or for the time that is left."""
+        state = self.state
+        if widening > 1:
+            state = widened(state, widening, self.settings.max_bond, self.rng)
+        ridge = Ridge(self.strength, self.rows.total)
+        refiner = Refiner(state, ridge, self.rng)
+        seconds, taken, fresh_until = budget.seconds, 0, 0
+
+        def progress() -> float:
+            nonlocal taken
+            taken += 1
+            hurry = 1 - budget.seconds / seconds if 0 < seconds < math.inf else 0.0
+            return max(taken / steps, hurry) if seconds > 0 else 1.0
+
+        while True:
+            if taken >= fresh_until:
+                rows = self._filled(self.rows, lambda: refiner.rooted)
+                refiner.load(rows.smoothed(self.sizes, self.rng))
+                epochs = 2 if rows is self.rows else 12
+                fresh_until = taken + epochs * len(rows) // BATCH
+            if not refiner.round(progress):
+                break
+            self.on_step()
+        self.restart(refiner.pruned())
+        budget.count_sweep()
+        return self._record("refine", 0, steps)
+
+    def _nll(self, rooted: Rooted, rows: Rows) -> float:
+        return -rows.mean(log_prob(rooted, rows.codes))
+
+    def consider(self, refined_steps: int = 0) -> tuple[Rooted, float | None]:
+        """Score the state on ``valid``, and keep it if it is the best."""
+        rooted = Rooted.from_state(self.state)
+        nll = None if self.valid is None else self._nll(rooted, self.valid)
+        if nll is None or self.best is None or nll < self.best.nll:
+            score = math.inf if nll is None else nll
+            self.best = Snapshot(self.state.copy(), score, self.strength, refined_steps)
+        return rooted, nll
+
+    def _record(self, stage: str, rewirings: int, refined_steps: int = 0) -> Record:
+        rooted, valid_nll = self.consider(refined_steps)
+        train_nll = self._nll(rooted, self.scored) + self.offsets[0]
+        now = time.perf_counter()
+        self.seconds, self.clock = self.seconds + now - self.clock, now
+        record = Record(
+            len(self.history) + 1,
+            stage,
+            train_nll,
+            None if valid_nll is None else valid_nll + self.offsets[1],
+            rewirings,
+            self.seconds,
+            self.strength if self.settings.learning_rate is None else 0.0,
+        )
+        self.history.append(record)
+        self.on_record()
+        return record
+
+    def return_to_best(self) -> None:
+        if self.best is not None:
+            self.strength = self.best.strength
+            self.restart(self.best.state)
