@@ -4,7 +4,7 @@ import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
 
-from quimb_att.tree.citizen import TreeVector
+from quimb_att import BornTree
 from quimb_att.tree.network import build_network, to_host
 from quimb_att.tree.random import gaussian, random_state
 from quimb_att.tree.structures import fixed_topology
@@ -21,7 +21,7 @@ def rough_tree(
     topology = fixed_topology(structure, sites, rng)
     tn = build_network(random_state(topology, sizes, bond, dtype, rng), sites)
     tn.apply_to_arrays(lambda array: array + 0.3 * gaussian(array.shape, dtype, rng))
-    return tn.view_as_(TreeVector)
+    return BornTree.from_tn(tn)
 
 
 def on_backend(tn, backend):

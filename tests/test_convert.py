@@ -171,7 +171,7 @@ def test_truncation_and_limits():
 
 def test_a_deep_chain_converts_in_single_precision():
     tn = rough_tree([2] * 1500, 2, structure="chain", dtype="float32")
-    back = tree_from_tn(tree_to_mps(tn)).view_like_(tn)
+    back = type(tn).from_tn(tn.to_mps())
     assert back.max_bond() == 2
     assert back.norm(strip_exponent=True) == pytest.approx(tn.norm(strip_exponent=True))
 

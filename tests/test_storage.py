@@ -3,13 +3,21 @@
 import io
 import json
 import os
+import pickle
+import subprocess
+import sys
+import time
 import tracemalloc
 import zipfile
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from dense_trees import BACKENDS, on_backend, rough_tree
+import quimb as qu
+from dense_trees import BACKENDS, assert_same_vector, dense, on_backend, rough_tree
 
+import quimb_att as att
 from quimb_att.archive import read_archive, write_archive
 from quimb_att.storage import pack_tree, unpack_tree
 
@@ -31,7 +39,7 @@ def rewrite(path, name, change):
 
 @pytest.fixture
 def path(tmp_path):
-    write_archive(tmp_path / "model", "tree", *pack_tree(rough_tree([2, 3, 2, 2, 2])))
+    rough_tree([2, 3, 2, 2, 2]).save(tmp_path / "model")
     return tmp_path / "model"
 
 
@@ -134,7 +142,7 @@ def test_inconsistent_parts_are_refused(path, key, change, message):
 
 def test_a_thousand_corruptions(path):
     def load():
-        return contents(unpack_tree(*read_archive(path)[1:]))
+        return contents(att.load(path))
 
     whole, expected = path.read_bytes(), load()
     rng = np.random.default_rng(0)
@@ -158,3 +166,70 @@ def test_a_thousand_corruptions(path):
         tracemalloc.stop()
     assert refused > 800
     assert peak < 5e6
+
+
+def test_a_format_1_file_still_loads():
+    tn = att.load(Path(__file__).parent / "fixtures" / "format_1.att")
+    # The file holds (3 |00000> + 4i |11211>) / 5, times 10 ** 2.
+    expected = np.zeros((2, 2, 3, 2, 2), complex)
+    expected[0, 0, 0, 0, 0], expected[1, 1, 2, 1, 1] = 60, 80j
+    assert_same_vector(dense(tn), expected)
+    rows = pd.DataFrame(
+        [[False, "no", "blue", 0, 0], [True, "yes", "red", 1, 1]], columns=list("abcde")
+    )
+    assert np.exp(tn.log_prob(rows)) == pytest.approx([0.36, 0.64])
+
+
+@pytest.mark.parametrize("how", ["save", "pickle", "quimb"])
+def test_a_trained_model_survives(tmp_path, how):
+    spins = np.random.default_rng(0).choice([-1, 1], size=(60, 5))
+    tn = att.BornTree.from_data(spins, seed=0).optimize(
+        spins, max_sweeps=1, progbar=False
+    )
+    if how == "save":
+        tn.save(tmp_path / "model")
+        again = att.load(tmp_path / "model")
+    elif how == "quimb":
+        qu.save_to_disk(tn, tmp_path / "model")
+        again = qu.load_from_disk(tmp_path / "model")
+    else:
+        again = pickle.loads(pickle.dumps(tn))
+    assert type(again) is att.BornTree
+    assert contents(again) == contents(tn)
+    assert (again.schema, again.history) == (tn.schema, tn.history)
+    assert np.array_equal(again.log_prob(spins), tn.log_prob(spins))
+
+
+def test_a_process_killed_while_saving_leaves_a_whole_file(tmp_path):
+    script = """
+import sys
+import quimb_att as att
+tn = att.BornTree.rand(30, 16, seed=0)
+tn.save(sys.argv[1])
+print(flush=True)
+while True:
+    tn.save(sys.argv[1])
+"""
+    command = [sys.executable, "-c", script, tmp_path / "run"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        time.sleep(0.02)
+        process.kill()
+    expected = att.BornTree.rand(30, 16, seed=0)
+    assert all(map(np.allclose, att.load(tmp_path / "run").arrays, expected.arrays))
+
+
+def test_a_checkpoint_holds_the_progress_of_a_run_that_died(tmp_path):
+    def die(optimizer):
+        if len(optimizer.history) >= 3:
+            raise MemoryError
+
+    data = np.repeat(np.random.default_rng(0).integers(2, size=(200, 3)), 2, axis=1)
+    tn = att.BornTree.from_data(data, seed=0)
+    start = tn.nll(data)
+    with pytest.raises(MemoryError):
+        tn.optimize(data, checkpoint=tmp_path / "run", callbacks=die, progbar=False)
+    resumed = att.load(tmp_path / "run")
+    assert resumed.nll(data) < start - 1
+    resumed.optimize(data, max_sweeps=2, progbar=False)
+    assert resumed.nll(data) < 3 * np.log(2) + 0.1

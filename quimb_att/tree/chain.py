@@ -27,9 +27,20 @@ class OrderedMPS(qtn.MatrixProductState):
     `to_dense`, `overlap` and ``@`` work in terms of the tree's sites.
     """
 
-    _EXTRA_PROPS = (*qtn.MatrixProductState._EXTRA_PROPS, "_site_order", "_origin")
+    _EXTRA_PROPS = (
+        *qtn.MatrixProductState._EXTRA_PROPS,
+        "_site_order",
+        "_origin",
+        "_schema",
+    )
     _site_order: tuple[Hashable, ...]
     _origin: tuple[tuple[Hashable, ...], str, str]
+    _schema: Any
+
+    @property
+    def schema(self) -> Any:
+        """How the tree read its columns, or None; kept for the way back."""
+        return self._schema
 
     @property
     def site_order(self) -> tuple[Hashable, ...]:
@@ -211,7 +222,8 @@ def tree_to_mps(
     )
     mps.exponent = exponent
     origin = (tuple(tn.sites), tn.site_ind_id, tn.site_tag_id)
-    return mps.view_as_(OrderedMPS, site_order=site_order, origin=origin)
+    schema = getattr(tn, "_schema", None)
+    return mps.view_as_(OrderedMPS, site_order=site_order, origin=origin, schema=schema)
 
 
 def _compressed(arrays: list[np.ndarray], truncation: Truncation) -> list[np.ndarray]:

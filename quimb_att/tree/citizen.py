@@ -135,8 +135,15 @@ class TreeVector(GuardedVector, PytreeVector):
     def _add(self, other: Any, sign: int, inplace: bool) -> Self:
         if not isinstance(other, qtn.TensorNetwork):
             return NotImplemented
-        schemas = [getattr(tn, "schema", None) for tn in (self, other)]
-        if None not in schemas and schemas[0] != schemas[1]:
+        mine, theirs = (getattr(tn, "_schema", None) for tn in (self, other))
+        # Only a schema that came from data gives the states a meaning.
+        if (
+            mine
+            and theirs
+            and mine.form
+            and theirs.form
+            and mine.columns != theirs.columns
+        ):
             raise ValueError("Cannot add trees that read their columns differently.")
         tn = self if inplace else self.copy()
         add_trees(tn, tree_from_tn(other), sign)
