@@ -72,7 +72,7 @@ def test_exports_agree_with_the_network(n, structure):
     for side, length in groups:
         assert set(map(int, side)) in cuts[tn.inner_inds()[int(length) - 1]]
 
-    centres = nx.center(truth.subgraph(set(truth) - set(tn.sites)))
+    centres = nx.barycenter(truth.subgraph(set(truth) - set(tn.sites)))
     distances = nx.multi_source_dijkstra_path_length(truth, set(centres))
     assert centre_distances(tn) == {site: distances[site] for site in tn.sites}
 

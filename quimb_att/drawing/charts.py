@@ -93,7 +93,7 @@ def _mark_stages(ax: Axes, steps: np.ndarray, stages: Sequence[str]) -> None:
         first, last = steps[run[0]], steps[run[-1]]
         if run[0]:
             ax.axvline((steps[run[0] - 1] + first) / 2, color=_GREY, lw=0.7, ls=":")
-        name = str(stages[run[0]])
+        name = f"stage: {stages[run[0]]}"
         # A name wider than its stage would run into the next.
         if last - first >= 0.012 * len(name) * np.ptp(steps):
             ax.text(

@@ -4,15 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..tree.export import leaf_counts, leaf_spans
+from ..tree.export import centroid, leaf_spans
 from ..tree.topology import NO_NODE, Topology
-
-
-def _centroid(topology: Topology) -> int:
-    """The node with at most half of the leaves on any branch."""
-    counts = leaf_counts(topology, 0)
-    heavy = [n for n, e in topology.descent(0) if 2 * counts[e] > topology.n_leaves]
-    return heavy[-1] if heavy else 0
 
 
 def radial_layout(topology: Topology, n_sites: int) -> tuple[np.ndarray, np.ndarray]:
@@ -26,7 +19,7 @@ def radial_layout(topology: Topology, n_sites: int) -> tuple[np.ndarray, np.ndar
     nodes : ndarray, shape (tensors, 2)
     leaves : ndarray, shape (n_sites, 2)
     """
-    root = _centroid(topology)
+    root = centroid(topology)
     spans = leaf_spans(topology, root)
     descent = topology.descent(root)
     heights = [0] * len(topology.ends)

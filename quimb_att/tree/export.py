@@ -27,6 +27,13 @@ def leaf_counts(topology: Topology, root: int) -> list[int]:
     return counts
 
 
+def centroid(topology: Topology) -> int:
+    """The node with at most half of the leaves on any branch."""
+    counts = leaf_counts(topology, 0)
+    heavy = [n for n, e in topology.descent(0) if 2 * counts[e] > topology.n_leaves]
+    return heavy[-1] if heavy else 0
+
+
 def leaf_spans(topology: Topology, root: int) -> dict[int, range]:
     """Put the leaves in a row, depth first and smaller branch first.
 
@@ -172,23 +179,17 @@ def to_newick(
 def centre_distances(tn: qtn.TensorNetworkGenVector) -> dict[Hashable, int]:
     """The number of edges between each site and the tree's centre.
 
-    The centre is the tensor whose farthest site is nearest. Where two tie, a
-    site's distance is to the nearer.
+    The centre is the tensor with the least total distance to the sites, so one
+    long chain does not drag it away. Where two tie, the nearer counts.
     """
     topology = read_layout(tn).topology
-    root = topology.middle()
+    root = centroid(topology)
+    counts = leaf_counts(topology, root)
     depth = {root: 0}
-    branch = {root: -1}
     for node, edge in topology.descent(root):
-        parent = topology.across(node, edge)
-        depth[node] = depth[parent] + 1
-        branch[node] = edge if parent == root else branch[parent]
-    radius = max(depth.values())
-    deepest = {branch[node] for node in depth if depth[node] == radius}
-    # A single deepest branch starts at the second centre.
-    nearer = deepest if radius and len(deepest) == 1 else set()
-    holders = (topology.ends[leaf][0] for leaf in range(tn.nsites))
+        # A bond that halves the sites leads to the second centre.
+        step = 2 * counts[edge] != topology.n_leaves
+        depth[node] = depth[topology.across(node, edge)] + step
     return {
-        site: depth[node] + (branch[node] not in nearer)
-        for site, node in zip(tn.sites, holders, strict=True)
+        site: depth[topology.ends[leaf][0]] + 1 for leaf, site in enumerate(tn.sites)
     }
