@@ -12,13 +12,13 @@ import numpy as np
 import quimb.tensor as qtn
 
 from .backends import Array, Params
-from .inputs import check_shape, find_range
+from .inputs import find_range, rescale
 from .layers import NO_DROPOUT, Dropout, FeatureMap, Head, Layer, Part, Space
 from .sweep import normalise
 from .wiring import INPUT_IND, ROW_IND, Wiring
 
-#: Scores above this are scaled down together, which keeps their order.
-MAX_SCORE = 1e30
+# A row's scores beyond this are scaled down together, which keeps their order.
+_MAX_LOG_SCORE = math.log(1e20)
 _STATISTICS_ROWS = 2000
 CHUNK_ROWS = 512
 
@@ -41,7 +41,7 @@ class Architecture:
     """A model without its arrays: a feature map, layers, and a head.
 
     Every method is a pure function of ``arrays``, which holds the trained
-    parameters and the fixed statistics by name.
+    parameters and the fixed statistics by name. ``unit`` is what `rescale` returns.
     """
 
     space: Space
@@ -86,7 +86,7 @@ class Architecture:
         found["low"], found["span"] = find_range(x, self.space)
         sample = x[:: -(-len(x) // _STATISTICS_ROWS)]
         arrays = {name: a.astype(float) for name, a in (params | found).items()}
-        z = np.dstack([self.embed(arrays, c.astype(float)) for c in chunks(sample)])
+        z = np.dstack([self.embed(arrays, rescale(c, found)) for c in chunks(sample)])
         found["centre"] = z.mean(axis=2, keepdims=True)
         variance = z.var(axis=2).mean(axis=0)[:, None]
         if not self.features.pointwise:
@@ -95,34 +95,25 @@ class Architecture:
         found["gain"] = np.where(variance > 1e-20, variance, 1.0) ** -0.5
         return found
 
-    def embed(self, arrays: Params, x: Array) -> Array:
+    def embed(self, arrays: Params, unit: Array) -> Array:
         """The vectors ``z``, as ``(sites, dim, rows)``, that the tensors read."""
-        x = x.reshape(x.shape[0], self.space.sites, self.space.dim)
-        unit = ar.do("transpose", (x - arrays["low"]) / arrays["span"], (1, 2, 0))
+        unit = ar.do("transpose", unit, (1, 2, 0))
         z = self.features.apply(_own(arrays, "features"), self.space, unit)
         return (z - arrays["centre"]) * arrays["gain"]
 
     def scores(
-        self,
-        arrays: Params,
-        x: Array,
-        dropout: Dropout = NO_DROPOUT,
-        limit: float = MAX_SCORE,
+        self, arrays: Params, unit: Array, dropout: Dropout = NO_DROPOUT
     ) -> Array:
-        """The contraction for each row and class, ``(rows, classes)``.
-
-        A row whose largest score would pass ``limit`` is scaled down to it.
-        """
-        check_shape(x, self.space)
-        xp = ar.get_namespace(x)
+        """The contraction for each row and class, ``(rows, classes)``."""
+        xp = ar.get_namespace(unit)
         stages, last = self._stages()
-        z = self.embed(arrays, x)
+        z = self.embed(arrays, unit)
         for name, layer, space in stages:
             z = layer.apply(_own(arrays, name), space, z)
         mantissa, log_scale = self.head.apply(_own(arrays, "head"), last, z, dropout)
         mantissa, log_peak = normalise(mantissa[None])
         log_scale = log_scale + log_peak[0] + arrays["log_scale"]
-        return (mantissa[0] * xp.exp(xp.clip(log_scale, None, math.log(limit)))).T
+        return (mantissa[0] * xp.exp(xp.clip(log_scale, None, _MAX_LOG_SCORE))).T
 
     def network(
         self, arrays: Params, x: np.ndarray | None, values: np.ndarray | None
@@ -149,7 +140,7 @@ class Architecture:
     ) -> np.ndarray:
         """Each site's ``z`` for every value of the index that its copies share."""
         if x is not None:
-            return self.embed(arrays, x.astype(float))
+            return self.embed(arrays, rescale(x, arrays))
         if not self.features.pointwise:
             if values is not None:
                 raise ValueError("A convolution mixes sites: pass x, not values.")
@@ -158,11 +149,12 @@ class Architecture:
         sites, channels = self.space.sites, self.space.dim
         if values is None:
             units = np.eye(channels) if channels > 1 else np.array([[0.0], [1.0]])
-            return self.embed(arrays, arrays["low"] + units[:, None] * arrays["span"])
+            return self.embed(arrays, units[:, None].repeat(sites, axis=1))
         values = np.asarray(values, float)
         if not values.ndim or values.size != len(values) * channels:
             raise ValueError(f"values must have shape (n, {channels}): {values.shape}.")
-        return self.embed(arrays, values.reshape(-1, 1, channels).repeat(sites, axis=1))
+        rows = values.reshape(-1, 1, channels).repeat(sites, axis=1)
+        return self.embed(arrays, rescale(rows, arrays))
 
     def to_json(self) -> dict[str, Any]:
         parts: Sequence[Part] = (self.features, *self.layers, self.head)

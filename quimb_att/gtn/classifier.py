@@ -11,6 +11,7 @@ from scipy.special import log_softmax
 
 from ..archive import PathLike, read_archive, write_archive
 from .backends import require
+from .inputs import check_unmasked
 from .layers import Part
 from .model import GTN
 from .settings import Epoch, Training
@@ -137,6 +138,7 @@ validation_fraction, patience, max_time, backend, device
         return self
 
     def _fit(self, X: Any, y: Any, X_val: Any, y_val: Any) -> None:
+        check_unmasked(X)
         X, y = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -167,6 +169,7 @@ validation_fraction, patience, max_time, backend, device
 
     def _rows(self, X: Any, fitted_ndim: int) -> np.ndarray:
         """Checked rows. Flat and shaped rows can stand in for each other."""
+        check_unmasked(X)
         ndim = len(X.shape) if hasattr(X, "shape") else np.asarray(X).ndim
         if ndim <= 2 and fitted_ndim == 2:
             return validate_data(self, X, reset=False, **_CHECKS)

@@ -95,7 +95,8 @@ def _forward(
             shrink = scales[s, first // block % messages.shape[1]]
             log_scale = log_scales[s, first : first + block]
             message = trail[0]
-            message[:] = bond**-0.5
+            message[:] = 0
+            message[0] = 1
             pending[:] = 1.0
             for step in range(order.shape[1]):
                 _load(local, features[order[s, step]], keep[s, step], first)

@@ -44,13 +44,14 @@ class LearnedFeatures(FeatureMap):
     bins : int
     size : int
         The length of each vector, whose first component is fixed at 1.
-    shared : bool
-        Whether all sites use one table.
+    shared : bool, optional
+        Whether all sites use one table. By default they do in an image or a
+        sequence of vectors, and the columns of a table each have their own.
     """
 
     bins: int = 16
     size: int = 2
-    shared: bool = True
+    shared: bool | None = None
 
     def __post_init__(self) -> None:
         self._check_counts(bins=2, size=2)
@@ -61,7 +62,8 @@ class LearnedFeatures(FeatureMap):
     def init(self, space: Space, rng: np.random.Generator) -> Params:
         middles = (np.arange(self.bins) + 0.5) / self.bins
         waves = -np.cos(np.pi * np.outer(middles, np.arange(1, self.size)))
-        tables = (1 if self.shared else space.sites, space.dim)
+        shared = not space.is_table if self.shared is None else self.shared
+        tables = (1 if shared else space.sites, space.dim)
         return {"table": waves + rng.normal(0, 0.05, (*tables, *waves.shape))}
 
     def apply(self, params: Params, space: Space, x: Array) -> Array:

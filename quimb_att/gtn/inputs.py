@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..tree.network import to_host
-from .backends import Array
+from .backends import Array, Params
 from .layers import Space
 
+RANGE = ("low", "span")
 _PIXEL_MAX = 255
 _FAR_OUTSIDE = 8
 
@@ -26,10 +27,14 @@ def check_shape(x: Array, space: Space) -> None:
         )
 
 
+def check_unmasked(x: Any) -> None:
+    if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
+        raise ValueError("The inputs have masked cells: fill them in first.")
+
+
 def read_inputs(x: Any, space: Space) -> np.ndarray:
     """Finite real inputs as ``(rows, sites, channels)``, in their own dtype."""
-    if np.ma.is_masked(x):
-        raise ValueError("The inputs have masked cells: fill them in first.")
+    check_unmasked(x)
     x = to_host(x) if hasattr(x, "device") else np.asarray(x)
     if x.dtype.kind not in "biuf":
         try:
@@ -75,9 +80,23 @@ def find_range(x: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
         low, high = np.zeros_like(low), np.ones_like(high)
     elif low.min() >= 0 and high.max() == _PIXEL_MAX and not (high % 1).any():
         low, high = np.zeros_like(low), np.full_like(high, _PIXEL_MAX)
-    elif len(space.shape) > 1 or space.dim > 1:
+    elif not space.is_table:
         low[:], high[:] = low.min(axis=0), high.max(axis=0)
     return low, np.where(high > low, high - low, np.maximum(np.abs(low), 1.0))
+
+
+def rescale(x: Array, statistics: Params, dtype: np.dtype | None = None) -> Array:
+    """Map inputs to [0, 1], as ``(rows, sites, channels)``.
+
+    With a ``dtype``, NumPy inputs are rounded to it only afterwards, so that a
+    small signal on a large offset survives.
+    """
+    low, span = statistics["low"], statistics["span"]
+    x = x.reshape(x.shape[0], *low.shape)
+    if dtype is None:
+        return (x - low) / span
+    wide = np.result_type(x.dtype, dtype)
+    return ((x - low.astype(wide)) / span.astype(wide)).astype(dtype, copy=False)
 
 
 def check_range(x: np.ndarray, low: np.ndarray, span: np.ndarray) -> None:

@@ -46,6 +46,11 @@ class Space:
         return math.prod(self.shape)
 
     @property
+    def is_table(self) -> bool:
+        """Whether the sites are a line of scalars, which need not be alike."""
+        return len(self.shape) == 1 and self.dim == 1
+
+    @property
     def grid(self) -> tuple[int, int]:
         """Height and width, a line being one row."""
         return self.sites // self.shape[-1], self.shape[-1]

@@ -6,7 +6,6 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
 from scipy.special import softmax
@@ -15,7 +14,7 @@ from ..archive import PathLike, read_archive, write_archive
 from .architecture import Architecture, chunks
 from .backends import Array, Params, constant
 from .features import feature_map
-from .inputs import check_range, read_inputs, read_labels
+from .inputs import RANGE, check_range, check_shape, read_inputs, read_labels, rescale
 from .layers import FeatureMap, Head, Layer, Part, Space, check_count
 from .settings import Epoch, Training
 from .training import Trainer, hold_out
@@ -94,7 +93,11 @@ class GTN:
         self.history: list[Epoch] = []
 
     def _cast(self, arrays: Params) -> Params:
-        return {name: np.asarray(a, self.dtype) for name, a in arrays.items()}
+        """Arrays in the model's dtype, but for the range, which `rescale` keeps."""
+        return {
+            name: np.asarray(array, float if name in RANGE else self.dtype)
+            for name, array in arrays.items()
+        }
 
     def _read(self, x: Any) -> np.ndarray:
         x = read_inputs(x, self.architecture.space)
@@ -177,13 +180,16 @@ class GTN:
     def apply(self, params: Params, x: Array) -> Array:
         """The scores as a pure function, for ``jax.grad`` or ``torch.autograd``.
 
-        ``params`` is like `params`, on the backend of ``x``. Values go unchecked.
+        ``params`` is like `params`, on any backend. The values of ``x`` go unchecked.
         """
         like = params[next(iter(self.params))]
         fixed = {name: constant(a, like) for name, a in self.statistics.items()}
-        if ar.infer_backend(x) == "numpy":
-            x = constant(x, like)
-        return self.architecture.scores(params | fixed, x)
+        check_shape(x, self.architecture.space)
+        if isinstance(x, np.ndarray):
+            unit = constant(rescale(x, self.statistics, self.dtype), like)
+        else:
+            unit = rescale(x, fixed)
+        return self.architecture.scores(params | fixed, unit)
 
     def scores(self, x: Any) -> np.ndarray:
         """The contraction, ``(rows, classes)``. It needs neither torch nor jax."""
@@ -266,7 +272,7 @@ class GTN:
                 for name, start in group.items():
                     if arrays[name].shape != start.shape:
                         raise ValueError(f"{name} has shape {arrays[name].shape}")
-                    group[name] = np.array(arrays[name], model.dtype)
+                    group[name] = np.array(arrays[name], start.dtype)
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"This is not a valid model: {error!r}.") from error
         return model

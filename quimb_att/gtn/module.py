@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .backends import Params, require
+from .inputs import check_shape, rescale
 from .layers import NO_DROPOUT, Dropout, check_fraction
 from .model import GTN
 
@@ -40,19 +41,21 @@ class GTNModule(torch.nn.Module):
         for name, array in model.params.items():
             self.register_parameter(name, torch.nn.Parameter(torch.tensor(array)))
         for name, array in model.statistics.items():
-            self.register_buffer(name, torch.tensor(array))
+            self.register_buffer(name, torch.tensor(array.astype(model.dtype)))
 
     def _arrays(self) -> Params:
         return {name: getattr(self, name) for name in self._names}
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        check_shape(x, self._architecture.space)
         arrays, dropout = self._arrays(), NO_DROPOUT
         if self.training and self.dropout:
             rng = np.random.default_rng(int(torch.randint(2**62, ())))
             dropout = Dropout.from_rng(self.dropout, rng)
         # Hundreds of matrices near the identity lose their meaning in 16 bits.
         with torch.autocast(x.device.type, enabled=False):
-            return self._architecture.scores(arrays, x.to(arrays["low"].dtype), dropout)
+            unit = rescale(x.to(arrays["low"].dtype), arrays)
+            return self._architecture.scores(arrays, unit, dropout)
 
     def to_gtn(self) -> GTN:
         """A `GTN` with the current weights, to save or to inspect with quimb."""

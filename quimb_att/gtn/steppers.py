@@ -15,16 +15,26 @@ from .settings import Training
 
 _BETAS = (0.9, 0.99)
 _MAX_GRADIENT_NORM = 1.0
-# One row whose product has blown up must not drown the rest of its batch.
-_TRAINING_SCORE_LIMIT = 30.0
+_LARGE_SCORE = 30.0
 
 
 def cross_entropy(scores: Array, targets: Array) -> Array:
-    """The mean cross-entropy of ``softmax(scores)`` against rows of chances."""
+    """Each row's cross-entropy of ``softmax(scores)`` against its chances."""
     xp = ar.get_namespace(scores)
     scores = scores - xp.max(ar.stop_gradient(scores), axis=1)[:, None]
-    log_sums = xp.log(xp.sum(xp.exp(scores), axis=1))
-    return xp.mean(log_sums - xp.sum(scores * targets, axis=1))
+    return xp.log(xp.sum(xp.exp(scores), axis=1)) - xp.sum(scores * targets, axis=1)
+
+
+def damping(scores: Array) -> Array:
+    """A factor for each row: 1, or less where its product has blown up."""
+    xp = ar.get_namespace(scores)
+    peaks = xp.max(xp.abs(ar.stop_gradient(scores)), axis=1)
+    return _LARGE_SCORE / xp.clip(peaks, _LARGE_SCORE, None)
+
+
+def objective(scores: Array, targets: Array) -> Array:
+    """The mean cross-entropy, in which no one row can drown its batch."""
+    return ar.do("mean", cross_entropy(scores, targets) * damping(scores))
 
 
 class Stepper(Protocol):
@@ -67,9 +77,9 @@ class TorchStepper:
     def step(self, x: np.ndarray, targets: np.ndarray, rate: float) -> Array:
         with self._torch.enable_grad():
             scores = self._architecture.scores(
-                self._arrays, self._put(x), self._dropout, _TRAINING_SCORE_LIMIT
+                self._arrays, self._put(x), self._dropout
             )
-            loss = cross_entropy(scores, self._put(targets))
+            loss = objective(scores, self._put(targets))
             self._optimiser.zero_grad()
             loss.backward()
         self._torch.nn.utils.clip_grad_norm_(self._trained.values(), _MAX_GRADIENT_NORM)
@@ -96,7 +106,7 @@ class JaxStepper:
     ) -> None:
         jax = require("jax", "Training with backend='jax'")
         optax = require("optax", "Training with backend='jax'")
-        dtype = statistics["low"].dtype
+        dtype = statistics["gain"].dtype
         if jax.dtypes.canonicalize_dtype(dtype) != dtype:
             raise ValueError(
                 "jax would train this float64 model in float32: first call "
@@ -116,8 +126,8 @@ class JaxStepper:
 
             dropout = Dropout(settings.dropout, keep)
             arrays = trained | fixed
-            scores = architecture.scores(arrays, x, dropout, _TRAINING_SCORE_LIMIT)
-            return cross_entropy(scores, targets)
+            scores = architecture.scores(arrays, x, dropout)
+            return objective(scores, targets)
 
         def step(trained: Params, state: Any, rate: Array, *batch: Array) -> Any:
             value, gradients = jax.value_and_grad(loss)(trained, *batch)

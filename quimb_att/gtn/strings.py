@@ -52,7 +52,8 @@ def _plan(head: Strings, space: Space) -> _Plan:
     if head.share in ("sites", "all"):
         gain /= used.shape[1] ** 0.25
     gains = gain * np.array([_CONSTANT_GAIN, *[space.dim**-0.5] * space.dim])
-    return _Plan(order, used, gains, math.sqrt(width) * min(1, 4 / len(halves)))
+    label_gain = math.sqrt(width) * (1.0 if len(halves) <= 4 else 0.5)
+    return _Plan(order, used, gains, label_gain)
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,8 @@ class Strings(Head):
         shape = (halves // 2, 2, steps, *sites.shape[3:])
         if sites.shape != shape:
             sites = ar.do("broadcast_to", sites, shape)
-        labels = params["label"] * plan.label_gain + 1 / self.bond_dim
+        start = constant(np.diag(np.eye(self.bond_dim)[0]), sites)
+        labels = start + params["label"] * plan.label_gain
         return sites.reshape(halves, *shape[2:]), labels
 
     def apply(
@@ -134,7 +136,7 @@ class Strings(Head):
             ends, tag = [], f"STRING{string}"
             for half in (2 * string, 2 * string + 1):
                 ind = net.bond()
-                net.add(np.full(bond, bond**-0.5), [ind], "END", tag)
+                net.add(np.eye(bond)[0], [ind], "END", tag)
                 for step in np.flatnonzero(plan.used[half]):
                     site, before, ind = plan.order[half, step], ind, net.bond()
                     net.add(cores[half, step], (ind, read(site), before), "SITE", tag)

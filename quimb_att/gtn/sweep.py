@@ -12,7 +12,7 @@ from typing import Any
 import autoray as ar
 import numpy as np
 
-from .backends import Array, constant, take
+from .backends import Array, constant, require, take
 from .compiled import RESCALE_EVERY, TINY, Sweep
 
 
@@ -42,7 +42,7 @@ def sweep_autoray(
     kept = xp.swapaxes(constant(keep, features), 0, 1)
     inputs = take(features, order.T) * kept[:, :, None]
     steps = (xp.swapaxes(weights, 0, 1), inputs)
-    message = constant(np.full((count, bond, rows), bond**-0.5), weights)
+    message = constant(np.tile(np.eye(bond, 1), (count, 1, rows)), weights)
     log_scale = xp.zeros_like(message[:, 0])
     if ar.infer_backend(weights) == "jax":
         # Unrolled, a string of 784 sites would take minutes to compile.
@@ -50,7 +50,9 @@ def sweep_autoray(
             message, log_norm = normalise(advance(state[0], *step))
             return (message, state[1] + log_norm), None
 
-        return ar.do("lax.scan", scanned, (message, log_scale), steps, like="jax")[0]
+        return require("jax.lax", "A scan").scan(scanned, (message, log_scale), steps)[
+            0
+        ]
     for done, step in enumerate(zip(*steps, strict=True), start=1):
         message = advance(message, *step)
         if done % RESCALE_EVERY == 0:
@@ -88,7 +90,9 @@ def _torch_sweep() -> Any:
                 # Higher derivatives need a graph, which the kernel does not build.
                 inputs = [t if t.requires_grad else t.detach() for t in inputs]
                 inputs = [t.requires_grad_() for t in inputs]
-                ends, _ = sweep_autoray(inputs[0], inputs[1], *ctx.layout)
+                ends, logs = sweep_autoray(inputs[0], inputs[1], *ctx.layout)
+                shift = logs - torch.from_numpy(ctx.sweep.log_scales)
+                ends = ends * shift.exp()[:, None]
                 grads = torch.autograd.grad(ends, inputs, d_ends, create_graph=True)
                 return *grads, None, None, None
             arrays = ctx.sweep.gradients(d_ends.numpy(), ctx.needs_input_grad[1])
@@ -109,9 +113,10 @@ def _torch_sweep() -> Any:
 def sweep(
     weights: Array, features: Array, order: np.ndarray, keep: np.ndarray
 ) -> tuple[Array, Array]:
-    """Multiply a uniform unit vector by each string's matrices in turn.
+    """Multiply the first basis vector by each string's matrices in turn.
 
     The matrix of a step is ``identity + sum_k features[site, k] * weights[k]``.
+    A dense start would add up Adam's steps in every entry, and train less stably.
 
     Parameters
     ----------

@@ -12,8 +12,9 @@ from tqdm.auto import tqdm
 
 from .architecture import Architecture, chunks
 from .backends import Params
+from .inputs import RANGE, rescale
 from .settings import Epoch, Training
-from .steppers import Stepper, cross_entropy, stepper_class
+from .steppers import Stepper, cross_entropy, damping, stepper_class
 
 Rows = tuple[np.ndarray, np.ndarray]
 
@@ -22,7 +23,7 @@ _LEAST_ROWS_TO_SPLIT = 500
 _MOST_VALID_ROWS = 5000
 _MOST_LOG_SCALE = 2.0
 _BACK_OFF = 0.3
-_SUNK = 1e-6
+_SUNK = 0.01
 
 
 def hold_out(
@@ -49,12 +50,12 @@ def _calibrate(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     # One row's worth of doubt keeps the factor finite when every row is right.
     doubtful = _targets(y, scores.shape[1], 1 / (len(y) + 1))
     log_scale = minimize_scalar(
-        lambda t: cross_entropy(scores * math.exp(t), doubtful),
+        lambda t: cross_entropy(scores * math.exp(t), doubtful).mean(),
         bounds=(-_MOST_LOG_SCALE, _MOST_LOG_SCALE),
         options={"xatol": 0.01},
     ).x
     targets = _targets(y, scores.shape[1], 0.0)
-    return log_scale, float(cross_entropy(scores * math.exp(log_scale), targets))
+    return log_scale, float(cross_entropy(scores * math.exp(log_scale), targets).mean())
 
 
 class _Schedule:
@@ -105,14 +106,20 @@ class Trainer:
         }
         self.history: list[Epoch] = []
         self._architecture, self._settings, self._rng = architecture, settings, rng
-        self._dtype = statistics["low"].dtype
-        self._unscaled = dict(self.statistics)
+        self._dtype = statistics["gain"].dtype
+        self._unscaled = {k: v for k, v in self.statistics.items() if k not in RANGE}
+        self._guessing = math.log(architecture.n_classes)
+        # Where to go back to on diverging: the best weights that beat guessing.
+        self._sound = params
         self._stepper = self._restart()
 
     def _restart(self) -> Stepper:
         return stepper_class(self._settings.backend)(
-            self._architecture, self.params, self._unscaled, self._settings, self._rng
+            self._architecture, self._sound, self._unscaled, self._settings, self._rng
         )
+
+    def _unit(self, x: np.ndarray) -> np.ndarray:
+        return rescale(x, self.statistics, self._dtype)
 
     def _learn(self, data: Rows, batch: int, schedule: _Schedule, bar: tqdm) -> float:
         """One pass in a fresh order. The last batch wraps round to stay full."""
@@ -125,7 +132,7 @@ class Trainer:
         losses = []
         for rows in order:
             targets = _targets(y[rows], classes, smoothing).astype(self._dtype)
-            inputs = x[rows].astype(self._dtype, copy=False)
+            inputs = self._unit(x[rows])
             losses.append(self._stepper.step(inputs, targets, schedule.next_rate()))
             bar.update()
             if schedule.finished:
@@ -135,10 +142,11 @@ class Trainer:
     def _validate(self, valid: Rows) -> tuple[float, float, float]:
         """The best log scale, the loss with it, and the accuracy."""
         x, y = valid
-        parts = [self._stepper.scores(c.astype(self._dtype)) for c in chunks(x)]
+        parts = [self._stepper.scores(self._unit(c)) for c in chunks(x)]
         scores = np.concatenate(parts).astype(float)
         if not np.isfinite(scores).all():
             return 0.0, math.inf, 0.0
+        scores *= damping(scores)[:, None]
         return *_calibrate(scores, y), float(np.mean(scores.argmax(axis=1) == y))
 
     def run(
@@ -168,6 +176,8 @@ class Trainer:
                 elif valid_loss is None or valid_loss < best:
                     best, best_at = valid_loss or 0.0, len(self.history)
                     self.params = params
+                    if loss < 0.9 * self._guessing:
+                        self._sound = params
                     self.statistics["log_scale"] = np.array(log_scale, self._dtype)
                 lowest = min(lowest, loss)
                 self.history.append(epoch)
@@ -187,7 +197,10 @@ class Trainer:
         self, loss: float, lowest: float, params: Params, x: np.ndarray
     ) -> bool:
         """Whether the loss has leapt, or the scores have sunk to zero for good."""
-        usual = min(lowest, math.log(self._architecture.n_classes))
-        finite = all(np.isfinite(array).all() for array in params.values())
-        peaks = np.abs(self._stepper.scores(x.astype(self._dtype))).max(axis=1)
-        return not (finite and loss < 1.5 * usual + 0.25 and np.median(peaks) > _SUNK)
+        if not all(np.isfinite(array).all() for array in params.values()):
+            return True
+        if not loss < 1.5 * min(lowest, self._guessing) + 0.25:
+            return True
+        if loss < 0.95 * self._guessing:
+            return False
+        return np.median(np.abs(self._stepper.scores(self._unit(x)))) < _SUNK
