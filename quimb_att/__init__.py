@@ -10,6 +10,7 @@ from .drawing import centre_distances, draw_history
 from .inference.amplitudes import amplitude_contraction_tree, amplitude_network
 from .inference.loss import nll_loss
 from .loading import load
+from .mixture import BornMixture
 from .training.history import Record
 from .training.optimizer import BMIGuidedOptimizer
 from .tree.chain import OrderedMPS
@@ -20,6 +21,7 @@ from .tree.structures import image_structure
 __all__ = [
     "BMIGuidedOptimizer",
     "Bins",
+    "BornMixture",
     "BornTree",
     "NotATreeError",
     "OrderedMPS",

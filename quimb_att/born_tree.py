@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -20,8 +20,9 @@ from .kernels import serial_blas
 from .limits import check_bond, check_count
 from .queries import Queries, Seed
 from .training.history import Record
-from .training.optimizer import BMIGuidedOptimizer, Callback, read_rows
-from .training.start import starting_state
+from .training.optimizer import BMIGuidedOptimizer, Callback
+from .training.rows import Rows
+from .training.start import starting_states
 from .tree import export
 from .tree.chain import OrderedMPS, tree_to_mps
 from .tree.circuit import tree_to_circuit
@@ -29,6 +30,7 @@ from .tree.citizen import TreeVector
 from .tree.convert import tree_from_tn
 from .tree.disentangle import disentangle
 from .tree.network import NotATreeError, build_network, check_dtype, read_layout
+from .tree.pytree import register_with_jax
 from .tree.random import random_state
 from .tree.rooted import Rooted
 from .tree.structures import fixed_topology
@@ -66,6 +68,7 @@ class BornTree(Queries, TreeVector):
         history: Iterable[Record] = (),
         bond_limit: int | None = None,
     ) -> Self:
+        register_with_jax(cls)
         tn.__class__ = cls
         tn._schema, tn._history, tn._bond_limit = schema, tuple(history), bond_limit
         return tn
@@ -100,13 +103,29 @@ class BornTree(Queries, TreeVector):
             One for each row.
         seed : int or numpy.random.Generator, optional
         """
+        return next(
+            cls._starts(data, structure, max_bond, dtype, columns, weights, seed)
+        )
+
+    @classmethod
+    def _starts(
+        cls,
+        data: Any,
+        structure: Any = "mutual_info",
+        max_bond: int | None = None,
+        dtype: Any = None,
+        columns: Any = None,
+        weights: Any = None,
+        seed: Seed = None,
+    ) -> Iterator[Self]:
+        """The starting tree, and then others for a mixture."""
         limit = None if max_bond is None else check_bond("max_bond", max_bond)
         dtype = None if dtype is None else check_dtype(dtype)
         schema = Schema.infer(data, columns=columns)
-        rows, _ = read_rows(schema, data, weights)
+        rows = Rows.distinct(schema.encode(data).codes, weights)
         rng = np.random.default_rng(seed)
-        state = starting_state(rows, schema, structure, limit, dtype, rng)
-        return cls._adopt(build_network(state, schema.sites), schema, (), limit)
+        for state in starting_states(rows, schema, structure, limit, dtype, rng):
+            yield cls._adopt(build_network(state, schema.sites), schema, (), limit)
 
     @classmethod
     def rand(

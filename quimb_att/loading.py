@@ -6,6 +6,7 @@ from typing import Any
 
 from .archive import PathLike, read_archive
 from .born_tree import BornTree
+from .mixture import BornMixture
 
 
 def load(path: PathLike) -> Any:
@@ -19,7 +20,7 @@ def load(path: PathLike) -> Any:
         If the file is truncated, corrupt, foreign or of a newer format.
     """
     kind, header, arrays = read_archive(path)
-    kinds = {"tree": BornTree}
+    kinds: dict[str, Any] = {"tree": BornTree, "mixture": BornMixture}
     if kind not in kinds:
         raise ValueError(f"{str(path)!r} holds a model of the unknown kind {kind!r}.")
     try:

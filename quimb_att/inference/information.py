@@ -13,22 +13,6 @@ from .chunks import by_leaf, over_chunks
 from .evidence import TO_A, TO_B, double
 
 
-def pointwise_information(
-    up: np.ndarray, down: np.ndarray, environment: np.ndarray
-) -> np.ndarray:
-    """``log(p(a, b) / (p(a) * p(b)))`` for each row, from a bond's two messages.
-
-    ``up`` comes from the isometric side, ``down`` from the side with the centre,
-    and ``environment`` is that side's ``[bra, ket]`` density. The messages'
-    scales cancel.
-    """
-    joint = np.abs((up * down).sum(0)) ** 2
-    below = (up.conj() * (environment @ up)).real.sum(0)
-    above = (down.conj() * down).real.sum(0)
-    tiny = np.finfo(joint.dtype).tiny
-    return np.log(np.maximum(joint, tiny) / np.maximum(below * above, tiny))
-
-
 def edge_information(
     rooted: Rooted, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -49,8 +33,9 @@ def edge_information(
             above = down.pop(out)
             for edge, sibling, axes in ((a, b, TO_A), (b, a, TO_B)):
                 message = kernels.message(tensor.transpose(axes), above, up[sibling])
-                values = pointwise_information(up[edge], message, environments[edge])
-                values = values.astype(float)
+                values = kernels.pointwise_information(
+                    up[edge], message, environments[edge]
+                )
                 moments[:, edge] = values.sum(), (values * values).sum()
                 if edge >= rooted.n_leaves:
                     down[edge] = message

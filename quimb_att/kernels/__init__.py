@@ -6,7 +6,7 @@ Messages are C-ordered ``(size, rows)`` arrays of the tensors' dtype.
 from .density import sandwich
 from .factor import isometry, principal
 from .local import amplitude, message, one_hot, outer, squared
-from .rowwise import along_line, choose, pull
+from .rowwise import along_line, choose, pointwise_information, pull
 from .stepping import Moments, ascend
 from .threads import serial_blas, share
 from .whole import Program, Step, gradient_space, log_gradient, log_weights
@@ -26,6 +26,7 @@ __all__ = [
     "message",
     "one_hot",
     "outer",
+    "pointwise_information",
     "principal",
     "pull",
     "sandwich",

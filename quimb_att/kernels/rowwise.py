@@ -78,3 +78,36 @@ def choose(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
                 choices[row] = index
             remaining[row] -= weights[index, row]
     return choices
+
+
+@vectorised
+def _information(up: np.ndarray, down: np.ndarray, weighted: np.ndarray) -> np.ndarray:
+    size, rows = up.shape
+    joint = np.zeros(rows, up.dtype)
+    below, above = np.zeros(rows, joint.real.dtype), np.zeros(rows, joint.real.dtype)
+    for index in range(size):
+        u, d, w = up[index], down[index], weighted[index]
+        for row in range(rows):
+            joint[row] += u[row] * d[row]
+        for row in range(rows):
+            below[row] += u[row].real * w[row].real + u[row].imag * w[row].imag
+        for row in range(rows):
+            above[row] += d[row].real * d[row].real + d[row].imag * d[row].imag
+    out = np.empty(rows)
+    for row in range(rows):
+        together = np.float64(joint[row].real) ** 2 + np.float64(joint[row].imag) ** 2
+        apart = abs(np.float64(below[row]) * above[row])
+        out[row] = _log((together + _TINY) / (apart + _TINY))
+    return out
+
+
+def pointwise_information(
+    up: np.ndarray, down: np.ndarray, environment: np.ndarray
+) -> np.ndarray:
+    """``log(p(a, b) / (p(a) * p(b)))`` for each row, from a bond's two messages.
+
+    ``up`` comes from the isometric side, ``down`` from the side with the centre,
+    and ``environment`` is that side's ``[bra, ket]`` density. The messages'
+    scales cancel.
+    """
+    return _information(up, down, environment @ up)

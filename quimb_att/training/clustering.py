@@ -13,6 +13,7 @@ import numpy as np
 
 from ..inference.information import block_sums
 from ..tree.structures import Merges
+from ..tree.topology import Topology
 from .rows import Rows
 
 DAMPING = 0.4
@@ -83,18 +84,33 @@ def cluster(links: np.ndarray) -> Merges:
     clusters, members, outward = list(range(n)), np.ones(n), links.sum(1, dtype=float)
     reach = (outward.clip(1e-12) ** -0.5).astype(np.float32)
     merges: Merges = []
-    last = 0
     while len(merges) < n - 1:
-        chain = [last]
+        # Starting from the smallest keeps a tree of unlinked sites shallow.
+        chain = [int(members.argmin())]
         while (nearest := int((links[chain[-1]] * reach).argmax())) not in chain:
             chain.append(nearest)
         last, gone = nearest, chain[-1]
         merges.append((clusters[last], clusters[gone]))
         clusters[last] = n + len(merges) - 1
-        members[last] += members[gone]
+        members[last], members[gone] = members[last] + members[gone], np.inf
         joined = links[last] + links[gone]
         joined[last] = reach[gone] = 0
         joined[reach == 0] = 0
         links[last] = links[:, last] = joined
-        reach[last] = (max(joined.sum(), 1e-12) * members[last]) ** -0.5
+        reach[last] = max(joined.sum(), 1e-12) ** -0.5 * members[last] ** -0.55
     return merges
+
+
+def wire_length(topology: Topology, links: np.ndarray) -> float:
+    """The links that cross a bond, summed over the bonds."""
+    if not topology.bonds:
+        return 0.0
+    outward = links.sum(1, dtype=float) - links.diagonal()
+    below = {leaf: ([leaf], outward[leaf]) for leaf in range(len(links))}
+    length = 0.0
+    for node, edge in reversed(topology.descent(0)):
+        (a, from_a), (b, from_b) = map(below.pop, topology.others(node, edge))
+        crossing = from_a + from_b - 2 * links[np.ix_(a, b)].sum(dtype=float)
+        below[edge] = a + b, crossing
+        length += crossing
+    return length

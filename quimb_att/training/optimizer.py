@@ -33,13 +33,48 @@ class _Stop(Exception):
     """A callback asked for the run to end."""
 
 
-def read_rows(schema: Schema, data: Any, weights: Any = None) -> tuple[Rows, float]:
-    """The distinct rows of ``data``, and the part of their NLL that is inside states."""
+def _read_rows(schema: Schema, data: Any, weights: Any = None) -> tuple[Rows, float]:
     codes, log_density = schema.encode(data)
     rows = Rows.distinct(codes, weights)
     if log_density is None:
         return rows, 0.0
     return rows, -float(np.average(log_density, weights=weights))
+
+
+def read_tables(
+    schema: Schema, data: Any, valid: Any, weights: Any
+) -> tuple[Rows, Rows | None, tuple[float, float]]:
+    """Training and validation rows, and the part of each NLL that is inside states."""
+    rows, offset = _read_rows(schema, data, weights)
+    if valid is None:
+        return rows, None, (offset, offset)
+    try:
+        held, held_offset = _read_rows(schema, valid)
+    except ValueError as error:
+        raise ValueError(f"In valid: {error}") from error
+    return rows, held, (offset, held_offset)
+
+
+def read_settings(
+    tn: Any,
+    max_bond: int | None,
+    rewire: bool,
+    batch_size: int | None,
+    learning_rate: float | None = None,
+) -> Settings:
+    """The user's choices, checked."""
+    if max_bond is None:
+        max_bond = tn.bond_limit or max(
+            [DEFAULT_MAX_BOND, *map(tn.ind_size, tn.inner_inds())]
+        )
+    return Settings(
+        check_bond("max_bond", max_bond),
+        bool(rewire),
+        None if batch_size is None else check_count("batch_size", batch_size),
+        None
+        if learning_rate is None
+        else check_positive("learning_rate", learning_rate),
+    )
 
 
 def progress_bar(show: bool | None, **options: Any) -> tqdm:
@@ -99,28 +134,16 @@ class BMIGuidedOptimizer:
         self.tn = tn
         self.callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
         self.stop_reason: str | None = None
-        if max_bond is not None:
-            max_bond = check_bond("max_bond", max_bond)
-        settings = Settings(
-            max_bond or tn.bond_limit or max(DEFAULT_MAX_BOND, tn.max_bond() or 0),
-            bool(rewire),
-            None if batch_size is None else check_count("batch_size", batch_size),
-            None
-            if learning_rate is None
-            else check_positive("learning_rate", learning_rate),
-        )
+        settings = read_settings(tn, max_bond, rewire, batch_size, learning_rate)
         self._exact = learning_rate is not None
         state = self._read()
-        rows, offset = read_rows(tn.schema, data, weights)
-        held, held_offset = (
-            (None, offset) if valid is None else read_rows(tn.schema, valid)
-        )
+        rows, held, offsets = read_tables(tn.schema, data, valid, weights)
         if self._exact:
             _check_fixed_bonds(state, settings, len(rows))
         rng = np.random.default_rng(seed)
         self._trainer = Trainer(state, tn.schema.sizes, settings, rng, tn.history)
         self._trainer.use(rows, held)
-        self._trainer.offsets = offset, held_offset
+        self._trainer.offsets = offsets
         self._first_record = len(tn.history)
 
     @classmethod
@@ -162,7 +185,7 @@ class BMIGuidedOptimizer:
         """A copy of the best tree on validation rows so far, or else the latest."""
         tn, best = self.tn.copy(), self._trainer.best
         if best is not None:
-            write_state(tn, self._finished(best.state), self._inds)
+            write_state(tn, best.state.finished(self._dtype), self._inds)
         return tn
 
     def _read(self) -> TreeState:
@@ -175,11 +198,6 @@ class BMIGuidedOptimizer:
 
     def _contents(self) -> list[Any]:
         return [part for t in self.tn.tensor_map.values() for part in (t.data, t.inds)]
-
-    def _finished(self, state: TreeState) -> TreeState:
-        state = state.astype(self._dtype)
-        state.canonize(state.centre)
-        return state
 
     def _publish(self, state: TreeState | None = None) -> None:
         """Write ``state`` into ``tn``, or else what the walk has changed."""
@@ -213,7 +231,7 @@ class BMIGuidedOptimizer:
             with kernels.serial_blas(), contextlib.suppress(_Stop):
                 yield
         except BaseException:
-            trainer.restart(trainer.walker.salvage())
+            trainer.recover()
             self._publish()
             raise
         finally:
@@ -233,7 +251,7 @@ class BMIGuidedOptimizer:
         """Step until every bond has been reached."""
         with self._working():
             self._trainer.sweep(Budget())
-        self._publish(self._finished(self._trainer.state))
+        self._publish(self._trainer.state.finished(self._dtype))
         return self.history[-1]
 
     def run(
@@ -282,7 +300,7 @@ class BMIGuidedOptimizer:
                 self.stop_reason = "interrupt"
                 trainer.consider()
         trainer.return_to_best()
-        self._publish(self._finished(trainer.state))
+        self._publish(trainer.state.finished(self._dtype))
         return self.tn
 
 

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import kernels
-from ..inference.information import pointwise_information
 from ..tree.random import gaussian
 from ..tree.state import apply_on_axis
 from .solver import Solver, Surroundings, normalised
@@ -136,7 +135,8 @@ class Pair(NamedTuple):
         rows = self.centre.matrix
         down = self.centre.message()
         return float(
-            weights @ pointwise_information(self.message, down, rows.conj() @ rows.T)
+            weights
+            @ kernels.pointwise_information(self.message, down, rows.conj() @ rows.T)
         )
 
     def loss(self, weights: np.ndarray) -> float:

@@ -12,7 +12,17 @@ from .solver import ConjugateGradients, FixedRate, Solver
 
 # Bonds barely grow from one, so sweeps leave two.
 LEAST_BOND = 2
-X = dict(cut=1.0, margin=0.002, lam=0.0, passes=4, tol=3e-4, screen=0.0, temp=0.0)
+X = dict(
+    dim=32,
+    dp=1,
+    cut=1.0,
+    margin=0.0005,
+    lam=0.0,
+    passes=4,
+    tol=3e-4,
+    screen=0.0,
+    temp=0.0,
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +70,12 @@ class Recipe:
         pair = pair.improved(self.solver, weights, self.updates)
         if self.cutoff is None:
             return pair
-        return pair.truncated(self.cutoff, self.max_bond, LEAST_BOND)
+        entries = pair.centre.matrix.shape[1] + pair.isometry.matrix.shape[1]
+        return pair.truncated(
+            self.cutoff * max(1, (entries / X["dim"])) ** X["dp"],
+            self.max_bond,
+            LEAST_BOND,
+        )
 
     def step(
         self, pair: Pair, weights: np.ndarray, rewire: bool, rng: np.random.Generator

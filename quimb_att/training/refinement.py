@@ -112,6 +112,8 @@ class Refiner:
         rooted, weights = self.rooted.in_schmidt_basis()
         moments, flat = self._moments(weights), rooted.flat.copy()
         shares = np.full(Y["batch"], 1 / Y["batch"], np.finfo(flat.dtype).dtype)
+        # Real amplitudes that cross zero stay wrong, so they take smaller steps.
+        rate = Y["rate"] * (1.0 if flat.dtype.kind == "c" else 0.15)
         for count in range(1, ROUND + 1):
             if (done := progress()) >= 1:
                 break
@@ -122,7 +124,7 @@ class Refiner:
                 flat,
                 self.totals,
                 moments,
-                Y["rate"] * (1.01 - done),
+                rate * (1.01 - done),
                 count,
             )
         if np.isfinite(flat).all():

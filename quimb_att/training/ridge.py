@@ -30,10 +30,10 @@ class Ridge:
 
     def penalties(self, weights: Sequence[np.ndarray]) -> np.ndarray:
         """What each squared entry costs, from its three edges' Schmidt weights."""
+        # Falling this fast with the rows keeps the best strength near one.
+        scale = self.strength * (4800 / ((self.rows + 300) * self.rows)) ** (1 / 3)
         k, i, j = (np.cbrt(w + self.floor) for w in weights)
-        return (self.strength / self.rows ** (1 / 3) / k)[:, None, None] / (
-            i[:, None] * j
-        )
+        return (scale / k)[:, None, None] / (i[:, None] * j)
 
     def schmidt(
         self, tensor: np.ndarray, axis: int, is_site: bool

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..tree.random import feasible_sizes, gaussian, leaf_sizes
 from ..tree.state import TreeState
 from ..tree.structures import fixed_topology
 from ..tree.topology import Topology
-from .clustering import cluster, shared_information
+from .clustering import DAMPING, cluster, shared_information
 from .rows import Rows
 
 _ROWS = 1024
@@ -28,41 +28,50 @@ def single_precision(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.complex64 if dtype.kind == "c" else np.float32)
 
 
-def starting_state(
+def smoothed_marginal(counts: np.ndarray) -> np.ndarray:
+    return (counts + 0.5) / (counts + 0.5).sum()
+
+
+def starting_states(
     rows: Rows,
     schema: Schema,
     structure: Any,
     max_bond: int | None,
     dtype: np.dtype | None,
     rng: np.random.Generator,
-) -> TreeState:
-    """The product of the marginals, on the structure that the user named."""
-    if isinstance(structure, str) and structure == "mutual_info":
-        topology = Topology.from_merges(
-            cluster(shared_information(rows, schema.sizes, rng))
-        )
-    else:
-        topology = fixed_topology(structure, schema.sites, rng)
+) -> Iterator[TreeState]:
+    """The product of the marginals on the named structure, and then variants."""
     if dtype is None:
         dtype = np.dtype(np.complex128)
-    bond = min(_FIRST_BOND, max_bond or _FIRST_BOND)
-    with kernels.serial_blas():
-        return product_state(topology, rows, schema.sizes, bond, dtype, rng)
+    clustered, damping = rows, DAMPING
+    while True:
+        if isinstance(structure, str) and structure == "mutual_info":
+            links = shared_information(clustered, schema.sizes, rng, damping)
+            topology = Topology.from_merges(cluster(links))
+        else:
+            topology = fixed_topology(structure, schema.sites, rng)
+        with kernels.serial_blas():
+            state = product_state(topology, rows, schema.sizes, max_bond, dtype, rng)
+        yield state
+        # A Bayesian bootstrap, and another view of which links are direct.
+        clustered = Rows(rows.codes, rng.gamma(rows.weights))
+        damping = DAMPING * 4 ** rng.uniform(-1, 1)
 
 
 def product_state(
     topology: Topology,
     rows: Rows,
     site_sizes: Sequence[int],
-    bond: int,
+    max_bond: int | None,
     dtype: np.dtype,
     rng: np.random.Generator,
 ) -> TreeState:
-    """The product of the sites' marginals, on bonds of up to ``bond``.
+    """The product of the sites' marginals, on small bonds.
 
     It uses direction 0 of each bond. The other directions carry no weight yet,
     and are the principal ones of the data's messages.
     """
+    bond = min(_FIRST_BOND, max_bond or _FIRST_BOND)
     sizes = feasible_sizes(
         topology, leaf_sizes(site_sizes) + [bond] * len(topology.bonds)
     )
@@ -75,8 +84,7 @@ def product_state(
     def ground(edge: int) -> np.ndarray:
         if edge >= topology.n_leaves:
             return np.eye(1, sizes[edge])[0]
-        smoothed = counts[edge] + 0.5
-        return np.sqrt(smoothed / smoothed.sum())
+        return np.sqrt(smoothed_marginal(counts[edge]))
 
     def message(edge: int) -> np.ndarray:
         if edge in messages:

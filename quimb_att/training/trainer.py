@@ -13,14 +13,16 @@ from ..inference.likelihood import complete, log_prob
 from ..tree.regroup import Truncation, compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
+from ..tree.topology import Topology
 from .history import Budget, Record
 from .recipe import Recipe
 from .refinement import BATCH, Refiner, widened
 from .ridge import Ridge
 from .rows import Rows
+from .start import product_state, smoothed_marginal
 from .walker import Walker
 
-FIRST_STRENGTH = 1.0
+FIRST_STRENGTH = 0.6
 _MOST_SWEEP_ROWS = 16384
 _LEAST_SWEEP_ROWS = 1024
 _MESSAGE_ENTRIES = 1 << 26
@@ -38,6 +40,7 @@ class Settings:
     rewire: bool = True
     batch_size: int | None = None
     learning_rate: float | None = None
+    restarts: bool = True
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,10 @@ class Trainer:
         The best tree on ``valid``, or without it the latest.
     strength : float
         Of the ridge in the next sweep.
+    latest_nll : float
+        Of the last record, on ``valid`` or else on the training rows.
+    warm : bool
+        Whether the tensors have been fitted, so that their BMI means something.
     temperature : float
         Of the noise, in nats, in the next sweep's choice of pairings.
     """
@@ -96,6 +103,27 @@ class Trainer:
         self.walker = Walker(state, self.rng)
         self.sweeping = False
 
+    def start_over(self, topology: Topology) -> None:
+        """Go on from the product of the marginals, on this structure."""
+        bond = self.settings.max_bond
+        self.restart(
+            product_state(
+                topology.copy(), self.rows, self.sizes, bond, self.state.dtype, self.rng
+            )
+        )
+        self.warm, self.latest_nll, self.strength = False, math.inf, FIRST_STRENGTH
+
+    def is_worse_than_independence(self) -> bool:
+        """Whether the product of the marginals is a better start, as for a random tree."""
+        counts = self.scored.counts(self.sizes)
+        independent = (
+            -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / self.scored.total
+        )
+        return (
+            not self._nll(Rooted.from_state(self.state), self.scored)
+            < 1.02 * independent
+        )
+
     @property
     def state(self) -> TreeState:
         return self.walker.state
@@ -110,8 +138,7 @@ class Trainer:
             copies = np.where(holes, np.ceil(rows.weights).clip(1, _FILLINGS), 1)
             rows = rows.repeated(copies.astype(int))
         self.rows, self.valid = rows, valid
-        self.best = None
-        self.sweeping = False
+        self.best, self.latest_nll, self.sweeping = None, math.inf, False
 
     def _filled(self, rows: Rows, rooted: Callable[[], Rooted]) -> Rows:
         """``rows`` with their holes drawn afresh from the model."""
@@ -203,7 +230,8 @@ class Trainer:
                 break
             self.on_step()
         self.restart(refiner.pruned())
-        budget.count_sweep()
+        self.warm = True
+        budget.count_sweep(hurried=taken < steps)
         return self._record("refine", 0, steps)
 
     def _nll(self, rooted: Rooted, rows: Rows) -> float:
@@ -220,13 +248,14 @@ class Trainer:
 
     def _record(self, stage: str, rewirings: int, refined_steps: int = 0) -> Record:
         rooted, valid_nll = self.consider(refined_steps)
-        train_nll = self._nll(rooted, self.scored) + self.offsets[0]
+        train_nll = self._nll(rooted, self.scored)
+        self.latest_nll = train_nll if valid_nll is None else valid_nll
         now = time.perf_counter()
         self.seconds, self.clock = self.seconds + now - self.clock, now
         record = Record(
             len(self.history) + 1,
             stage,
-            train_nll,
+            train_nll + self.offsets[0],
             None if valid_nll is None else valid_nll + self.offsets[1],
             rewirings,
             self.seconds,
@@ -236,7 +265,11 @@ class Trainer:
         self.on_record()
         return record
 
+    def recover(self) -> None:
+        """Make the state whole again after an interrupt."""
+        self.restart(self.walker.salvage())
+
     def return_to_best(self) -> None:
         if self.best is not None:
-            self.strength = self.best.strength
+            self.strength, self.latest_nll = self.best.strength, self.best.nll
             self.restart(self.best.state)

@@ -58,6 +58,12 @@ class TreeState:
         tensors = [unit(tensor).astype(dtype) for tensor in self.tensors]
         return TreeState(self.topology.copy(), tensors)
 
+    def finished(self, dtype: DTypeLike) -> TreeState:
+        """A copy that is canonical to the precision of ``dtype``."""
+        state = self.astype(dtype)
+        state.canonize(state.centre)
+        return state
+
     @property
     def dtype(self) -> np.dtype:
         return self.tensors[0].dtype
