@@ -14,6 +14,7 @@ from .custom import Custom
 from .features import ConvFeatures, LearnedFeatures, LinearFeatures, TrigFeatures
 from .graphical import FactorGraph
 from .layouts import eps, from_network, mps, rbm, sbs, ttn
+from .loading import CLASSIFIERS, load
 from .model import GTN
 from .paths import string_paths
 from .plaquettes import LinearHead, Plaquettes
@@ -27,12 +28,7 @@ if TYPE_CHECKING:
     from .estimators import SBSClassifier as SBSClassifier
     from .module import GTNModule as GTNModule
 
-_LAZY = {
-    "EPSClassifier": "estimators",
-    "MPSClassifier": "estimators",
-    "SBSClassifier": "estimators",
-    "GTNModule": "module",
-}
+_LAZY = dict.fromkeys(CLASSIFIERS, "estimators") | {"GTNModule": "module"}
 
 __all__ = [
     "GTN",
@@ -52,6 +48,7 @@ __all__ = [
     "TrigFeatures",
     "eps",
     "from_network",
+    "load",
     "mps",
     "rbm",
     "sbs",

@@ -15,7 +15,7 @@ from .backends import Array, Params
 from .inputs import find_range, rescale
 from .layers import NO_DROPOUT, Dropout, FeatureMap, Head, Layer, Part, Space
 from .sweep import normalise
-from .wiring import INPUT_IND, ROW_IND, Wiring
+from .wiring import INPUT_IND, ROW_IND, Reader, Wiring
 
 # A row's scores beyond this are scaled down together, which keeps their order.
 _MAX_LOG_SCORE = math.log(1e20)
@@ -125,7 +125,7 @@ class Architecture:
             ROW_IND if x is not None else INPUT_IND.format(i) for i in range(sites)
         ]
         net = Wiring(self._tables(arrays, x, values), shared)
-        read = net.read
+        read: Reader = net.read
         stages, last = self._stages()
         for name, layer, space in stages:
             read = layer.wire(_own(arrays, name), space, net, read)

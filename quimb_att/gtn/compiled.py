@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from ..kernels.threads import share
+from ..kernels.threads import serial_blas, share
 
 RESCALE_EVERY = 8
 TINY = 1e-30
@@ -23,6 +23,7 @@ _LANES = 16
 _NEGLIGIBLE = 1e-14
 # Below this many multiplications a thread costs more than it saves.
 _WORTH_A_THREAD = 5e6
+_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 _jit = numba.njit(
     cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy"
@@ -187,7 +188,7 @@ class Sweep:
         keep: np.ndarray,
         *,
         record: bool = False,
-        threads: int = numba.config.NUMBA_NUM_THREADS,
+        threads: int = _THREADS,
     ) -> None:
         count, length, bond = weights.shape[:3]
         rows, dtype = features.shape[2], weights.dtype
@@ -208,7 +209,8 @@ class Sweep:
         self.ends = np.empty((count, bond, rows), dtype)
         self.log_scales = np.zeros((count, rows), dtype)
         arrays = (*self._arrays, self.ends, self.log_scales)
-        share(lambda strings: _forward(strings, *arrays), self._shares)
+        with serial_blas():
+            share(lambda strings: _forward(strings, *arrays), self._shares)
 
     def gradients(
         self, d_ends: np.ndarray, of_features: bool
@@ -226,5 +228,6 @@ class Sweep:
             _backward(strings, *self._arrays, d_ends, d_weights, d_features)
             return d_features
 
-        d_features = functools.reduce(np.add, share(job, self._shares))
+        with serial_blas():
+            d_features = functools.reduce(np.add, share(job, self._shares))
         return d_weights, d_features if of_features else None

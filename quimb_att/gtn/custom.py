@@ -90,7 +90,8 @@ class Custom(Head):
         if loose := set(tn.outer_inds()) - set(sites) - {LABEL_IND}:
             raise ValueError(f"The open index {min(loose)!r} is not one of the sites.")
         numbers: dict[Any, int] = {}
-        arrays, weights = [], []
+        arrays: list[Array] = []
+        weights = []
         for position, tensor in enumerate(tn):
             key = next((tag for tag in shared_tags if tag in tensor.tags), position)
             weights.append(numbers.setdefault(key, len(numbers)))

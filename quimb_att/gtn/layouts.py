@@ -65,7 +65,7 @@ def eps(
 
 
 def ttn(
-    tree: qtn.TensorNetworkGenVector, n_classes: int, bond_dim: int = 8, **options: Any
+    tree: qtn.TensorNetworkGenVector, n_classes: int, bond_dim: int = 10, **options: Any
 ) -> GTN:
     """A tree classifier, shaped like a `BornTree` and with inputs in its order."""
     head = Tree.from_tn(tree, bond_dim)

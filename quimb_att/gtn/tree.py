@@ -65,12 +65,12 @@ def _plan(head: Tree, space: Space, classes: int) -> list[_Group]:
         width = math.prod(pair)
         if nodes == [len(dims) - 1]:
             start = np.zeros((1, classes, width))
-            gain = np.full((classes, 1), 4 / math.sqrt(width))
+            gain = np.full((classes, 1), 10 / math.sqrt(width))
         else:
             out, shape = dims[nodes[0]], (pair[0], pair[1])
             shares = [leaves[a] / leaves[node] for node, a, _ in members]
             start = np.stack([_passing_tensor(out, shape, s) for s in shares])
-            gain = np.full((out, 1), 2 / math.sqrt(width * mean_depth))
+            gain = np.full((out, 1), 6 / math.sqrt(width * mean_depth))
             gain[0] = 0
         groups.append(_Group(nodes, left, right, start, gain))
     return groups
@@ -89,7 +89,7 @@ class Tree(Head):
     """
 
     merges: Any
-    bond_dim: int = 8
+    bond_dim: int = 10
 
     def __post_init__(self) -> None:
         self._check_counts(bond_dim=2)
@@ -109,7 +109,7 @@ class Tree(Head):
         self._set("merges", merges)
 
     @classmethod
-    def from_tn(cls, tn: qtn.TensorNetworkGenVector, bond_dim: int = 8) -> Tree:
+    def from_tn(cls, tn: qtn.TensorNetworkGenVector, bond_dim: int = 10) -> Tree:
         """The shape of a BornTree, rooted at its middle. Site ``i`` is its ``i``-th."""
         if not isinstance(tn, qtn.TensorNetworkGenVector):
             raise TypeError(f"Expected a BornTree, not {type(tn).__name__}.")
@@ -129,10 +129,10 @@ class Tree(Head):
     def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
         groups = _plan(self, space, classes)
         params = {
-            f"nodes{i}": rng.normal(0, 0.1, group.start.shape)
+            f"nodes{i}": rng.normal(0, 0.03, group.start.shape)
             for i, group in enumerate(groups[:-1])
         }
-        return params | {"root": rng.normal(0, 0.1, groups[-1].start.shape)}
+        return params | {"root": rng.normal(0, 0.03, groups[-1].start.shape)}
 
     def _tensors(self, params: Params, space: Space) -> list[tuple[_Group, Array]]:
         groups = _plan(self, space, params["root"].shape[1])

@@ -33,7 +33,7 @@ def test_raw_pixels_and_string_labels_survive_a_file(cls, tmp_path):
     fitted = cls(6, epochs=3, random_state=0).fit(PIXELS[::3], NAMES[::3])
     assert fitted.score(PIXELS[1::3], NAMES[1::3]) > 0.88
     fitted.save(tmp_path / "model")
-    loaded = cls.load(tmp_path / "model")
+    loaded = gtn.load(tmp_path / "model")
     assert loaded.get_params() == fitted.get_params()
     assert loaded.history_ == fitted.history_
     np.testing.assert_array_equal(loaded.predict(PIXELS), fitted.predict(PIXELS))

@@ -9,10 +9,7 @@ import quimb.tensor as qtn
 import torch
 from scipy.special import softmax
 
-from quimb_att import gtn
-from quimb_att.tree.network import build_network
-from quimb_att.tree.state import TreeState
-from quimb_att.tree.topology import Topology
+from quimb_att import BornTree, gtn
 
 MERGES = [(0, 5), (1, 2), (6, 3), (7, 4), (8, 9)]
 
@@ -132,6 +129,14 @@ def test_torch_gradients(name):
 
 
 @pytest.mark.parametrize("name", ["learned", "conv", "eps", "tree", "rbm", "custom"])
+def test_the_module_stays_on_its_device(name):
+    model, x = example(name)
+    module = gtn.GTNModule(model, dropout=0.1).to("meta")
+    scores = module(torch.tensor(x, device="meta"))
+    assert (scores.device.type, scores.shape) == ("meta", (4, 3))
+
+
+@pytest.mark.parametrize("name", ["learned", "conv", "eps", "tree", "rbm", "custom"])
 def test_jax_gradients(name):
     model, x = example(name)
     loss = jax.value_and_grad(lambda params: (model.apply(params, x) ** 2).sum())
@@ -142,7 +147,7 @@ def test_jax_gradients(name):
 def test_save_and_load(name, tmp_path):
     model, x = example(name)
     model.save(tmp_path / "model")
-    loaded = gtn.GTN.load(tmp_path / "model")
+    loaded = gtn.load(tmp_path / "model")
     assert loaded.architecture == model.architecture
     np.testing.assert_array_equal(loaded.scores(x), model.scores(x))
 
@@ -170,13 +175,12 @@ def test_a_custom_model_starts_as_the_users_network():
 
 
 def test_the_tree_keeps_the_splits_of_a_born_tree():
-    topology = Topology.from_merges(MERGES)
-    tree = build_network(TreeState(topology, [np.ones((2, 2, 2))] * 4), "abcdef")
-    clusters = [{i} for i in range(6)]
+    tree = BornTree.rand(12, 2, seed=0)
+    clusters = [{i} for i in range(12)]
     for a, b in gtn.ttn(tree, 3).architecture.head.merges:
         clusters.append(clusters[a] | clusters[b])
-    for side in ({0, 5}, {1, 2}, {0, 5, 3}):
-        assert side in clusters or set(range(6)) - side in clusters
+    for left, right in tree.bipartitions().values():
+        assert left in clusters or right in clusters
 
 
 def test_snakes_cover_the_grid_by_neighbours():
