@@ -9,7 +9,7 @@ import numpy as np
 from narwhals.stable.v2 import dependencies
 
 from .arrays import can_hold, check_shape
-from .cells import Cells, as_label, from_levels, from_numbers, from_objects
+from .cells import Cells, as_label, from_levels, from_numbers, from_objects, is_missing
 from .dtypes import CATEGORIES, NUMBERS, TIMES, Dtype, to_series
 from .errors import nearest, show
 
@@ -25,11 +25,13 @@ class Frame:
         The column names.
     library : str
         One of ``LIBRARIES``.
+    is_row : bool
+        Whether it was a pandas Series.
     """
 
     def __init__(self, data: Any) -> None:
-        self._row = data if dependencies.is_pandas_series(data) else None
-        if self._row is not None:
+        self._data, self.is_row = data, dependencies.is_pandas_series(data)
+        if self.is_row:
             data = data.to_frame().T
         if dependencies.is_pandas_dataframe(data):
             check_names(data.columns.tolist())
@@ -140,8 +142,8 @@ class Frame:
                     whole = self._series(old.site).cast(column.dtype)
                     column = whole.scatter(rows.tolist(), column)
                 frame = frame.with_columns(column.alias(name))
-        if self._row is not None:
-            return frame.iloc[0].rename(self._row.name)
+        if self.is_row:
+            return frame.iloc[0].rename(self._data.name)
         return frame if is_pandas else frame.to_native()
 
 
@@ -171,8 +173,10 @@ def _fitting(own: Dtype, trained: Dtype | None, old: Cells, new: Cells) -> Dtype
 
 def check_names(names: Iterable[Any]) -> tuple[Hashable, ...]:
     """Return column names as plain values, if they are usable and distinct."""
-    sites = []
+    sites: list[Hashable] = []
     for name in names:
+        if not isinstance(name, str) and is_missing(name):
+            raise ValueError(f"Column {len(sites)} has no name: give it one.")
         try:
             sites.append(name if type(name) in (int, str) else as_label(name))
         except TypeError as error:
@@ -189,7 +193,7 @@ def check_names(names: Iterable[Any]) -> tuple[Hashable, ...]:
 
 def build_frame(columns: Sequence[Cells], dtypes: Sequence[Dtype], library: Any) -> Any:
     """Return a new frame of ``library`` with these columns."""
-    series = {
+    series: dict[Any, Any] = {
         cells.site: to_series(cells, dtype, library)
         for cells, dtype in zip(columns, dtypes, strict=True)
     }

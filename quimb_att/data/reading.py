@@ -153,9 +153,6 @@ def _guess(cells: Cells) -> Column:
 
     values, counts = np.unique(cells.seen, return_counts=True)
     whole = is_whole(values)
-    for pair in ((0, 1), (-1, 1)):
-        if len(values) <= 2 and set(values.tolist()) <= set(pair):
-            return Categorical.stated(np.array(pair).tolist(), numeric=True)
     if is_discrete(counts) or (whole and float(values[-1]) - float(values[0]) < 8):
         return Categorical.stated(values.tolist(), numeric=True)
     if isinstance(cells.site, str) and cells.values.dtype.kind in "iu":
@@ -174,16 +171,25 @@ def _check_numbered_rows(site: str, values: np.ndarray, counts: np.ndarray) -> N
 
 def read_frame(frame: Frame, overrides: Any) -> dict[Hashable, Column]:
     """Read a frame's columns, but for the ignored ones."""
+    if frame.is_row:
+        raise ValueError("A Series may be a row or a column: pass a data frame.")
     specs = dict(zip(frame.sites, resolve_specs(overrides, frame.sites), strict=True))
     kept = [frame.cells(s) for s in frame.sites if not is_kind(specs[s], "ignore")]
     if not kept:
         raise ValueError("Every column is ignored: there is nothing to model.")
-    if all(
-        specs[cells.site] is None or is_kind(specs[cells.site], "auto")
-        for cells in kept
-    ):
-        text.check_layout(kept)
-    return {cells.site: read_column(cells, specs[cells.site]) for cells in kept}
+    unsaid = {s for s, spec in specs.items() if spec is None or is_kind(spec, "auto")}
+    if unsaid:
+        text.check_layout([cells for cells in kept if cells.site in unsaid])
+    columns = {cells.site: read_column(cells, specs[cells.site]) for cells in kept}
+    if overrides is None and all(cells.clock is None for cells in kept):
+        # In a frame of bits or spins, as in an array, a constant column may flip.
+        labels = {label for column in columns.values() for label in column.labels()}
+        if labels in ({0, 1}, {-1, 1}):
+            pair = Categorical.stated((int(min(labels)), 1), numeric=True)
+            columns |= {
+                s: pair for s, column in columns.items() if column.n_states == 1
+            }
+    return columns
 
 
 def read_matrix(matrix: Matrix, overrides: Any) -> list[Column]:
@@ -226,6 +232,8 @@ def _find_indexed(
         _check_strays(values, holes, sites)
         # Beside measurements, a wide range of integers is a measurement too.
         is_index &= tops < MAX_BINS
+        if holes is not None:
+            is_index &= ~holes.all(axis=0)
     return [
         _indexed(max(2, int(top) + 1)) if fits else None
         for top, fits in zip(tops.tolist(), is_index.tolist(), strict=True)
@@ -262,9 +270,9 @@ def _check_strays(
             f"None or a mask, never a number. {remedy}",
         )
     n_odd, n_seen = odd.sum(axis=0), seen.sum(axis=0)
-    if 2 * n_odd.sum() > n_seen.sum():
-        return
-    few = (n_odd == 1) | (n_odd <= n_seen / 20)
+    # With few rows, only the other columns can show that a lone odd cell is a stray.
+    mostly_indices = n_odd.sum() <= max(n_seen.sum() > 2, n_seen.sum() / 4)
+    few = ((n_odd == 1) & mostly_indices) | (n_odd <= n_seen / 20)
     for column in np.flatnonzero(few & (n_odd > 0)):
         # Many different odd values are a sparse amount, and a wide range is a count.
         usual = values[~odd[:, column], column]

@@ -199,6 +199,9 @@ def test_measurements_beside_bits():
     assert kinds == ["continuous", "index", "categorical", "continuous"]
     codes = schema.encode(data).codes
     np.testing.assert_array_equal(schema.decode(codes, rng)[:, 1:3], data[:, 1:3])
+    data[7, 1] = 0.5
+    with pytest.raises(ValueError, match=r"row 7, column 1: 0\.5 is not an integer"):
+        Schema.infer(data)
 
 
 def test_lists_of_text_and_numbers_keep_both():

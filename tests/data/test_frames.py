@@ -213,7 +213,9 @@ def test_rare_labels_share_a_state():
     assert schema.fill_expected(hole, [p[None]], "mode")["x"][0] in names[:63]
 
 
-def test_a_constant_column_has_one_label():
+def test_a_constant_column_has_one_label_unless_among_bits():
+    assert Schema.infer(pd.DataFrame({"x": [0, 1], "y": 1})).labels("y") == (0, 1)
+    assert Schema.infer(pd.DataFrame({"x": [0, 2], "y": 1})).labels("y") == (1,)
     schema = Schema.infer(pd.DataFrame({"x": ["a"], "y": [2.5]}))
     assert schema.sizes == (2, 2)
     assert schema.decode(np.array([[1, 1]]), RNG).to_numpy().tolist() == [["a", 2.5]]
@@ -243,6 +245,8 @@ def test_bad_evidence(given, message):
         (pd.DataFrame({"a": [0.5, np.inf]}), "row 1, column 'a': inf is infinite"),
         (pl.DataFrame({"a": [[1], [2]]}), "row 0, column 'a'.*is a list"),
         (TABLE[:0], "empty"),
+        (TABLE["word"], "pass a data frame"),
+        (TABLE.rename(columns={"real": None}), "Column 1 has no name"),
     ],
 )
 def test_bad_frames(frame, message):

@@ -1,0 +1,151 @@
+"""The estimators keep scikit-learn's contract and give the model's exact answers."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import stats
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from quimb_att import datasets
+from quimb_att.estimators import BornTreeClassifier, BornTreeDensity, BornTreeImputer
+
+QUICK = {"n_trees": 1, "max_bond": 4, "max_sweeps": 3, "random_state": 0}
+
+EXCEPTIONS = {
+    "check_sample_weight_equivalence_on_dense_data": (
+        "Bins and the validation split follow the rows, so a weighted row and its "
+        "copies give the same model only on average."
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", [BornTreeDensity, BornTreeClassifier, BornTreeImputer])
+def test_the_scikit_learn_contract(kind):
+    results = check_estimator(
+        kind(**QUICK), expected_failed_checks=EXCEPTIONS, on_skip=None, on_fail=None
+    )
+    failed = {
+        r["check_name"]: r["exception"] for r in results if r["status"] == "failed"
+    }
+    assert not failed
+    assert sum(result["status"] == "passed" for result in results) > 35
+
+
+def pets(n, seed=0):
+    """A class, and features that are independent given it."""
+    rng = np.random.default_rng(seed)
+    dog = rng.random(n) < 0.4
+    features = {
+        "sound": np.where(dog ^ (rng.random(n) < 0.1), "woof", "meow"),
+        "kilos": rng.normal(10 + 2.0 * dog),
+        "chip": rng.random(n) < 0.5,
+    }
+    return pd.DataFrame(features), pd.Series(np.where(dog, "dog", "cat"), name="pet")
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return BornTreeClassifier(n_trees=2, random_state=0).fit(*pets(4000))
+
+
+def test_probabilities_are_near_bayes_rule(classifier):
+    X, _ = pets(500, seed=1)
+    odds = np.log(0.4 / 0.6) + np.where(X["sound"] == "woof", 1, -1) * np.log(9)
+    hidden = classifier.predict_proba(X.assign(kilos=np.nan))[:, 1]
+    np.testing.assert_allclose(hidden, stats.logistic.cdf(odds), atol=0.04)
+    truth = stats.logistic.cdf(odds + 2 * (X["kilos"] - 11))
+    assert abs(classifier.predict_proba(X)[:, 1] - truth).mean() < 0.03
+
+
+def test_probabilities_are_the_models_conditional(classifier):
+    row = pd.DataFrame({"chip": [None], "kilos": [11.2], "sound": ["woof"]})
+    exact = classifier.model_.marginal(["pet"], given={"kilos": 11.2, "sound": "woof"})
+    np.testing.assert_allclose(classifier.predict_proba(row)[0], exact, atol=1e-5)
+    assert classifier.predict(pl.from_pandas(row)).tolist() == ["dog"]
+
+
+def test_an_unseen_label_is_a_missing_cell(classifier):
+    X = pets(3)[0]
+    moo, hole = (X.assign(sound=["woof", s, "meow"]) for s in ("moo", None))
+    np.testing.assert_array_equal(
+        classifier.predict_proba(moo), classifier.predict_proba(hole)
+    )
+
+
+@pytest.mark.parametrize("form", [bool, np.uint8, "spins"])
+@pytest.mark.parametrize("classes", [[False, True], [-5, 7], ["no", "yes"]])
+def test_bits_with_any_kind_of_class(form, classes):
+    bits = np.random.default_rng(0).integers(2, size=(200, 3))
+    X = 2 * bits - 1 if form == "spins" else bits.astype(form)
+    y = np.array(classes)[bits[:, 1]]
+    fitted = pickle.loads(pickle.dumps(BornTreeClassifier(**QUICK).fit(X, y)))
+    np.testing.assert_array_equal(fitted.predict(X), y, strict=True)
+
+
+def test_weights_count_rows():
+    X, y = pets(400)
+    weights = np.where(y == "dog", 9, 1)
+    fitted = BornTreeClassifier(**QUICK).fit(X, y, sample_weight=weights)
+    prior = fitted.predict_proba(pd.DataFrame(None, [0], X.columns))[0, 1]
+    assert prior == pytest.approx(np.average(y == "dog", weights=weights), abs=0.03)
+
+
+def test_a_missing_class_is_refused():
+    X, y = pets(10)
+    with pytest.raises(ValueError, match=r"y is missing.*row 3"):
+        BornTreeClassifier().fit(X, y.mask(y.index == 3))
+
+
+def test_a_grid_search_finds_that_bonds_help():
+    spins = datasets.ising_ring(6, 1500, seed=0)
+    search = GridSearchCV(
+        BornTreeDensity(n_trees=1, random_state=0), {"max_bond": [1, 4]}, cv=2
+    )
+    search.fit(spins)
+    assert search.best_params_ == {"max_bond": 4}
+    truth = datasets.ising_ring_log_prob(spins).mean()
+    assert search.best_score_ == pytest.approx(truth, abs=0.15)
+    samples = search.best_estimator_.sample(50, random_state=0, given={2: -1})
+    assert set(samples.flat) == {-1, 1}
+    assert (samples[:, 2] == -1).all()
+
+
+def test_a_count_above_the_training_range_has_a_score():
+    counts = np.random.default_rng(0).poisson(2, size=(200, 2))
+    scores = BornTreeDensity(**QUICK).fit(counts).score_samples([[2, 2], [2, 99]])
+    assert -np.inf < scores[1] < scores[0] - 10
+
+
+def test_the_imputer_finds_the_conditional_mean():
+    rng = np.random.default_rng(0)
+    full = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 3000)
+    X = np.ma.masked_array(full, rng.random(full.shape) < 0.2)
+    filled = BornTreeImputer(random_state=0).fit_transform(X)
+    np.testing.assert_array_equal(filled[~X.mask], full[~X.mask])
+    rows = X.mask[:, 0] & ~X.mask[:, 1]
+    assert np.std(filled[rows, 0] - 0.9 * full[rows, 1]) < 0.25
+
+
+def test_the_imputer_in_a_pipeline():
+    X, y = pets(600)
+    X = X.assign(sound=1.0 * (X["sound"] == "woof"), chip=1.0 * X["chip"])
+    X = X.mask(np.random.default_rng(0).random(X.shape) < 0.2)
+    steps = BornTreeImputer(**QUICK), StandardScaler(), LogisticRegression()
+    pipeline = clone(make_pipeline(*steps)).set_output(transform="pandas").fit(X, y)
+    assert pipeline.score(X, y) > 0.85
+    np.testing.assert_array_equal(
+        pipeline.predict(X.iloc[:, ::-1]), pipeline.predict(X)
+    )
+
+
+def test_a_bad_strategy_is_refused_before_training():
+    with pytest.raises(ValueError, match="strategy must be"):
+        BornTreeImputer(strategy="median").fit([[0, 1]])
