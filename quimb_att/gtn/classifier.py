@@ -84,7 +84,7 @@ validation_fraction, patience, max_time, backend, device
     sequences: bool = False
     epochs: int | None = None
     batch_size: int | None = None
-    learning_rate: float = Training.learning_rate
+    learning_rate: float | None = None
     dropout: float = Training.dropout
     weight_decay: float = Training.weight_decay
     label_smoothing: float = Training.label_smoothing
@@ -190,7 +190,7 @@ validation_fraction, patience, max_time, backend, device
     def decision_function(self, X: Any) -> np.ndarray:
         """The contraction for each class, or for two classes the log-odds."""
         X = self._fitted_rows(X)
-        scores = self.model_.scores(X).astype(float)
+        scores = self.model_.scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -201,7 +201,7 @@ validation_fraction, patience, max_time, backend, device
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`, without underflow."""
         X = self._fitted_rows(X)
-        return log_softmax(self.model_.scores(X).astype(float), axis=1)
+        return log_softmax(self.model_.scores(X), axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label of each row."""

@@ -206,7 +206,7 @@ class GTN:
 
     def predict_proba(self, x: Any) -> np.ndarray:
         """``p(y | x)``, as ``(rows, classes)``."""
-        return softmax(self.scores(x).astype(float), axis=1)
+        return softmax(self.scores(x), axis=1)
 
     def predict(self, x: Any) -> np.ndarray:
         """The likeliest class of each row."""

@@ -53,7 +53,10 @@ class GTNModule(torch.nn.Module):
             rng = np.random.default_rng(int(torch.randint(2**62, ())))
             dropout = Dropout.from_rng(self.dropout, rng)
         # Hundreds of matrices near the identity lose their meaning in 16 bits.
-        with torch.autocast(x.device.type, enabled=False):
+        device = (
+            x.device.type if torch.amp.is_autocast_available(x.device.type) else "cpu"
+        )
+        with torch.autocast(device, enabled=False):
             unit = rescale(x.to(arrays["low"].dtype), arrays)
             return self._architecture.scores(arrays, unit, dropout)
 

@@ -11,6 +11,8 @@ from .layers import check_count, check_fraction
 _EPOCHS = 30
 _LEAST_STEPS = 1500
 _MOST_EPOCHS = 300
+_RATE = 0.01
+_SHORT_RUN = 300
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,9 @@ class Training:
         then falls to zero over this many passes.
     batch_size : int, optional
         A thirty-second of the rows, from 16 to 128.
-    learning_rate : float
-        AdamW's peak rate. Weights are scaled so that one rate suits all models.
+    learning_rate : float, optional
+        AdamW's peak rate: 0.01, or up to 0.03 for runs of under 300 steps.
+        Weights are scaled so that one rate suits all models.
     dropout : float
         The chance that a tensor is replaced by the identity, for each row.
     weight_decay : float
@@ -48,7 +51,7 @@ class Training:
 
     epochs: int | None = None
     batch_size: int | None = None
-    learning_rate: float = 0.01
+    learning_rate: float | None = None
     dropout: float = 0.1
     weight_decay: float = 0.03
     label_smoothing: float = 0.1
@@ -69,12 +72,20 @@ class Training:
             "validation_fraction",
         ):
             check_fraction(name, getattr(self, name))
-        limit = 1 if self.max_time is None else self.max_time
-        for name, value in (("learning_rate", self.learning_rate), ("max_time", limit)):
-            if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+        for name in ("learning_rate", "max_time"):
+            value = getattr(self, name)
+            is_positive = (
+                isinstance(value, numbers.Real) and 0 < float(value) < math.inf
+            )
+            if value is not None and not is_positive:
                 raise ValueError(f"{name} must be a positive number, not {value!r}.")
         if self.backend not in (None, "torch", "jax"):
             raise ValueError(f"backend must be 'torch' or 'jax', not {self.backend!r}.")
+
+    def peak_rate(self, steps: int) -> float:
+        """The learning rate for a run of this many steps."""
+        haste = min(max(math.sqrt(_SHORT_RUN / steps), 1), 3)
+        return float(self.learning_rate or _RATE * haste)
 
     def sizes(self, rows: int) -> tuple[int, int, int]:
         """The epochs, batch size and patience for this many training rows."""

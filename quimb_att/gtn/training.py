@@ -62,7 +62,7 @@ class _Schedule:
     """A rate that rises and falls linearly, by steps or by the clock."""
 
     def __init__(self, settings: Training, steps: int) -> None:
-        self.peak = settings.learning_rate
+        self.peak = settings.peak_rate(steps)
         self.start = time.perf_counter()
         self._max_time = settings.max_time or math.inf
         self._stride = 1 / steps

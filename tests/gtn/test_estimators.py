@@ -16,7 +16,7 @@ CLASSES = [gtn.MPSClassifier, gtn.SBSClassifier, gtn.EPSClassifier]
 
 @pytest.mark.parametrize("cls", CLASSES)
 def test_scikit_learns_contract(cls):
-    estimator = cls(3, epochs=3, learning_rate=0.05, random_state=0)
+    estimator = cls(3, epochs=3, random_state=0)
     checks = [
         check
         for _, check in estimator_checks_generator(estimator)

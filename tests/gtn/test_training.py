@@ -55,7 +55,7 @@ def test_defaults_are_stable_at_784_sites_in_float32():
     assert model.scores(large).dtype == np.float32
     assert np.mean(model.predict(large[499:]) == Y[499:700]) > 0.8
     extremes = np.stack([np.zeros((28, 28)), np.ones((28, 28)), np.full((28, 28), 8)])
-    np.testing.assert_allclose(model.predict_proba(extremes).sum(axis=1), 1)
+    np.testing.assert_allclose(model.predict_proba(extremes).sum(axis=1), 1, 1e-6)
 
 
 def test_a_seed_fixes_the_result():
