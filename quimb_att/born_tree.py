@@ -22,7 +22,7 @@ from .queries import Queries, Seed
 from .training.history import Record
 from .training.optimizer import BMIGuidedOptimizer, Callback
 from .training.rows import Rows
-from .training.start import starting_states
+from .training.start import is_clustered, starting_states
 from .tree import export
 from .tree.chain import OrderedMPS, tree_to_mps
 from .tree.circuit import tree_to_circuit
@@ -55,10 +55,17 @@ class BornTree(Queries, TreeVector):
         The ``max_bond`` that ``optimize`` keeps to by default.
     """
 
-    _EXTRA_PROPS = (*TreeVector._EXTRA_PROPS, "_schema", "_history", "_bond_limit")
+    _EXTRA_PROPS = (
+        *TreeVector._EXTRA_PROPS,
+        "_schema",
+        "_history",
+        "_bond_limit",
+        "_clustered",
+    )
     _schema: Schema | None = None
     _history: tuple[Record, ...] = ()
     _bond_limit: int | None = None
+    _clustered = False
 
     @classmethod
     def _adopt(
@@ -96,7 +103,7 @@ class BornTree(Queries, TreeVector):
         max_bond : int, optional
             The cap that ``optimize`` keeps to by default.
         dtype : {"float32", "float64", "complex64", "complex128"}, optional
-            By default complex128, or float64 for data too few to fit phases.
+            By default complex128, or float64 where phases cannot help.
         columns : dict, optional
             How to read some columns: see :meth:`Schema.infer`.
         weights : array_like, optional
@@ -125,7 +132,9 @@ class BornTree(Queries, TreeVector):
         rows = Rows.distinct(schema.encode(data).codes, weights)
         rng = np.random.default_rng(seed)
         for state in starting_states(rows, schema, structure, limit, dtype, rng):
-            yield cls._adopt(build_network(state, schema.sites), schema, (), limit)
+            tn = cls._adopt(build_network(state, schema.sites), schema, (), limit)
+            tn._clustered = is_clustered(structure)
+            yield tn
 
     @classmethod
     def rand(
@@ -228,7 +237,7 @@ class BornTree(Queries, TreeVector):
             file and call ``optimize`` again.
         callbacks : callable or sequence of callables
         **options
-            ``max_bond``, ``rewire``, ``weights``, ``batch_size`` and ``seed``, as
+            ``max_bond``, ``rewire``, ``restart``, ``weights``, ``batch_size`` and ``seed``, as
             in :class:`BMIGuidedOptimizer`.
 
         Returns

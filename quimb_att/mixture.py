@@ -138,10 +138,10 @@ class BornMixture(Queries):
                 task,
                 read_state(tree),
                 tree.history,
-                read_settings(tree, max_bond, rewire, batch_size),
+                read_settings(tree, max_bond, rewire, batch_size, variant=index > 0),
                 int(rng.integers(1 << 62)),
             )
-            for tree in self.trees
+            for index, tree in enumerate(self.trees)
         ]
 
         def members() -> Iterator[Member]:

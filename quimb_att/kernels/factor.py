@@ -10,14 +10,15 @@ from scipy.linalg import get_lapack_funcs
 
 
 @functools.cache
-def _qr_routines(dtype: np.dtype) -> Any:
-    return get_lapack_funcs(("geqrf", "orgqr"), dtype=dtype)
+def _routines(dtype: np.dtype) -> Any:
+    eigh = "heevd" if dtype.kind == "c" else "syevd"
+    return get_lapack_funcs(("geqrf", "orgqr", eigh), dtype=dtype)
 
 
 def isometry(tensor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """``(matrix, q)``, with ``tensor[k] = sum(matrix[k, m] * q[m])`` and orthonormal ``q``."""
     rows = tensor.reshape(len(tensor), -1)
-    factorise, expand = _qr_routines(tensor.dtype)
+    factorise, expand, _ = _routines(tensor.dtype)
     reflectors, scales, _, _ = factorise(rows.T)
     q = expand(reflectors[:, : len(scales)], scales, overwrite_a=True)[0]
     return rows @ q.conj(), q.T.reshape(-1, *tensor.shape[1:])
@@ -25,5 +26,8 @@ def isometry(tensor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def principal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A Gram matrix's eigenvalues, largest first, and its eigenvectors as columns."""
-    values, vectors = np.linalg.eigh(gram)
+    values, vectors, failed = _routines(gram.dtype)[2](gram)
+    if failed:
+        # Single precision can fail to converge on many equal eigenvalues.
+        values, vectors = np.linalg.eigh(gram)
     return values[::-1], vectors[:, ::-1]

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+import functools
 
 import numba
 import numpy as np
@@ -67,15 +66,14 @@ def _visit(
         panels.copy_rows(shift(pointer(c), first), total, out, block, k, rows)
 
 
-def _run(job: Callable[[np.ndarray, int, int], Any], shape: Any, b: np.ndarray) -> list:
-    """Call ``job(space, start, stop)`` on ranges that cover the rows of ``b``."""
+@functools.lru_cache(maxsize=4096)
+def _plan(
+    shape: tuple[int, ...], rows: int, kind: str
+) -> tuple[int, list[tuple[int, int]]]:
+    """The scratch space that a job needs, and the ranges of rows to share out."""
     k, i, j = shape
-    size = (2 + 2 * k + i + j) * BLOCK + panels.work_size(k, i, j)
-    cost = (k + 2) * (i + 1) * (j + 1) * (4 if b.dtype.kind == "c" else 1)
-    ranges = cut(b.shape[1], cost)
-    if len(ranges) == 1:
-        return [job(scratch(size, b.dtype), *ranges[0])]
-    return share(lambda span: job(scratch(size, b.dtype), *span), ranges)
+    cost = (k + 2) * (i + 1) * (j + 1) * (4 if kind == "c" else 1)
+    return (2 + 2 * k + i + j) * BLOCK + panels.work_size(k, i, j), cut(rows, cost)
 
 
 def _apply(
@@ -86,8 +84,13 @@ def _apply(
     b: np.ndarray,
     rowwise: np.ndarray,
 ) -> None:
-    tensor = np.ascontiguousarray(tensor)
-    _run(lambda *rest: _visit(job, tensor, c, a, b, rowwise, *rest), tensor.shape, b)
+    tensor, dtype = np.ascontiguousarray(tensor), b.dtype
+    size, ranges = _plan(tensor.shape, b.shape[1], dtype.kind)
+
+    def part(span: tuple[int, int]) -> None:
+        _visit(job, tensor, c, a, b, rowwise, scratch(size, dtype), *span)
+
+    share(part, ranges)
 
 
 def one_hot(states: np.ndarray, size: int, dtype: np.dtype) -> np.ndarray:
@@ -127,11 +130,12 @@ def outer(
 ) -> np.ndarray:
     """``sum over rows of factors * c[k] * a[i] * b[j]``, as ``(k, i, j)``."""
     shape = k, i, j = len(c), len(a), len(b)
+    size, ranges = _plan(shape, b.shape[1], b.dtype.kind)
 
-    def part(space: np.ndarray, start: int, stop: int) -> np.ndarray:
-        total = np.zeros((k + 1 + 2 * TILE // i, i, j), b.dtype)
-        _visit(_OUTER, total[:k], c, a, b, factors, space, start, stop)
-        return total[:k]
+    def part(span: tuple[int, int]) -> np.ndarray:
+        total = np.zeros((k + 1 + 2 * TILE // i, i, j), b.dtype)[:k]
+        _visit(_OUTER, total, c, a, b, factors, scratch(size, b.dtype), *span)
+        return total
 
-    first, *rest = _run(part, shape, b)
+    first, *rest = share(part, ranges)
     return sum(rest, first)

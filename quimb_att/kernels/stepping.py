@@ -17,11 +17,12 @@ _MEMORY = 0.95
 class Moments(NamedTuple):
     """What the steps of one round share, each laid out as the flat tensors are.
 
-    ``spread`` uses only the first entry of each row of an isometry.
+    ``spread`` and its ``floor`` use only the first entry of each isometry's rows.
     """
 
     decay: np.ndarray
     rates: np.ndarray
+    floor: np.ndarray
     velocity: np.ndarray
     spread: np.ndarray
 
@@ -67,8 +68,13 @@ def _step(
             square = np.float32(0)
             for at in range(n):
                 square += row[at].real * row[at].real + row[at].imag * row[at].imag
+            if not square < np.inf:
+                square = np.float32(0)
+                for at in range(n):
+                    row[at] = 0
             spread = memory * moments.spread[start + first] + (1 - memory) * square
             moments.spread[start + first] = spread
+            spread = max(spread, moments.floor[start + first])
             # Scaling before the momentum bounds what one unlikely row can do.
             scale = np.float32((1 - _MOMENTUM) / (np.sqrt(spread) + 1e-12))
             for at in range(n):

@@ -28,7 +28,16 @@ Result = TypeVar("Result")
 _GRAIN = 4_000_000
 _ALIGNMENT = 64
 _KEPT_SCRATCH_BYTES = 1 << 28
-_local = threading.local()
+
+
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.scratch: dict[np.dtype, np.ndarray] = {}
+        # Work that is already shared is not shared again.
+        self.serial = False
+
+
+_local = _Local()
 
 
 def cut(rows: int, cost: float, most: int = 8) -> list[tuple[int, int]]:
@@ -59,8 +68,10 @@ def _jobs(process: int) -> SimpleQueue:
 
 def share(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """``map`` on up to ``NUMBA_NUM_THREADS`` threads, the caller's included."""
+    if len(items) == 1:
+        return [function(items[0])]
     helpers = min(len(items), numba.config.NUMBA_NUM_THREADS) - 1
-    if helpers < 1 or getattr(_local, "serial", False):
+    if helpers < 1 or _local.serial:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = list(range(len(items)))[::-1]
@@ -94,7 +105,7 @@ def share(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Res
 
 def scratch(size: int, dtype: np.dtype) -> np.ndarray:
     """This thread's aligned work space, valid until its next call here."""
-    arrays = _local.__dict__.setdefault("scratch", {})
+    arrays = _local.scratch
     array = arrays.get(dtype)
     if array is None or len(array) < size:
         raw = np.zeros(size * dtype.itemsize + _ALIGNMENT, np.uint8)

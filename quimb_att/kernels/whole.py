@@ -24,6 +24,9 @@ from .threads import cut, scratch, share
 START, K, I, J, _OUT, _A, _B, _SITE_A, _SITE_B = range(9)  # noqa: E741
 
 
+_LEAST_SQUARE = 1e-8
+
+
 class Step(NamedTuple):
     """One contraction: the edges ``a`` and ``b`` make the edge ``out``."""
 
@@ -185,7 +188,9 @@ def _differentiate(
         )
         top = shift(pulls, table[-1, _OUT] * BLOCK)
         for row in range(rows):
-            top[row] = weights[first + row] / out[row] if out[row] != 0 else 0
+            # A row whose amplitude all but vanishes would overflow the gradient.
+            size = max(out[row].real ** 2 + out[row].imag ** 2, _LEAST_SQUARE)
+            top[row] = out[row].conjugate() * (weights[first + row] / size)
         for step in range(len(table) - 1, -1, -1):
             shape = table[step, K], table[step, I], table[step, J]
             g = shift(pulls, table[step, _OUT] * BLOCK)

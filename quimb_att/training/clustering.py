@@ -16,7 +16,7 @@ from ..tree.structures import Merges
 from ..tree.topology import Topology
 from .rows import Rows
 
-DAMPING = 0.4
+_DAMPING = 0.4
 # Past this many contrasts the inverse is too slow, and correlations serve.
 _MOST_CONTRASTS = 4096
 _MOST_CELLS = 1 << 26
@@ -47,8 +47,8 @@ def _contrasts(rows: Rows, sizes: Sequence[int]) -> list[np.ndarray]:
     return tables
 
 
-def shared_information(
-    rows: Rows, sizes: Sequence[int], rng: np.random.Generator, damping: float = DAMPING
+def _shared_information(
+    rows: Rows, sizes: Sequence[int], rng: np.random.Generator, damping: float
 ) -> np.ndarray:
     """A ``(sites, sites)`` table of direct dependence, in single precision."""
     tables = _contrasts(rows, sizes)
@@ -71,7 +71,7 @@ def shared_information(
     return links
 
 
-def cluster(links: np.ndarray) -> Merges:
+def _cluster(links: np.ndarray) -> Merges:
     """Join mutual nearest clusters in turn, overwriting ``links``.
 
     Two clusters are as near as the sum of their links, over the geometric mean
@@ -101,16 +101,15 @@ def cluster(links: np.ndarray) -> Merges:
     return merges
 
 
-def wire_length(topology: Topology, links: np.ndarray) -> float:
-    """The links that cross a bond, summed over the bonds."""
-    if not topology.bonds:
-        return 0.0
-    outward = links.sum(1, dtype=float) - links.diagonal()
-    below = {leaf: ([leaf], outward[leaf]) for leaf in range(len(links))}
-    length = 0.0
-    for node, edge in reversed(topology.descent(0)):
-        (a, from_a), (b, from_b) = map(below.pop, topology.others(node, edge))
-        crossing = from_a + from_b - 2 * links[np.ix_(a, b)].sum(dtype=float)
-        below[edge] = a + b, crossing
-        length += crossing
-    return length
+def clustered(
+    rows: Rows, sizes: Sequence[int], rng: np.random.Generator, variant: bool = False
+) -> Topology:
+    """The structure that the rows suggest, or a random ``variant`` of it."""
+    damping = _DAMPING
+    if variant:
+        # A Bayesian bootstrap, and another view of which links are direct.
+        rows = Rows(rows.codes, rng.gamma(rows.weights) + 1e-9 * rows.weights)
+        damping *= 4 ** rng.uniform(-1, 1)
+    return Topology.from_merges(
+        _cluster(_shared_information(rows, sizes, rng, damping))
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import softmax
@@ -59,12 +59,11 @@ def train_member(
 ) -> Member:
     """Train one tree. The same arguments give the same result anywhere."""
     with kernels.serial_blas():
-        # A restart would give every tree the same structure.
         working = state.astype(single_precision(state.dtype))
         trainer = Trainer(
             working,
             task.sizes,
-            replace(settings, restarts=False),
+            settings,
             np.random.default_rng(seed),
             history,
         )

@@ -56,6 +56,10 @@ class Budget:
         return self.deadline - time.perf_counter()
 
     @property
+    def limited(self) -> bool:
+        return math.isfinite(self.sweeps) or math.isfinite(self.deadline)
+
+    @property
     def spent(self) -> bool:
         return self.sweeps < 1 or self.seconds <= 0
 
@@ -64,7 +68,7 @@ class Budget:
         """Why a run that has come to its end did so."""
         if self.sweeps < 1:
             return "max_sweeps"
-        return "max_time" if self.hurried else "converged"
+        return "max_time" if self.hurried or self.seconds <= 0 else "converged"
 
     def count_sweep(self, hurried: bool = False) -> None:
         self.sweeps -= 1
@@ -72,10 +76,10 @@ class Budget:
         if self.whole is not None:
             self.whole.count_sweep(self.hurried)
 
-    def part(self, share: float, spare_sweeps: int = 0) -> Budget:
+    def part(self, share: float = 1.0, most_sweeps: float = math.inf) -> Budget:
         """A budget for one phase, whose sweeps count here too."""
         part = Budget()
-        part.sweeps = self.sweeps - spare_sweeps
+        part.sweeps = min(self.sweeps, most_sweeps)
         part.deadline = time.perf_counter() + share * self.seconds
         part.whole = self
         return part

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import operator
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -61,13 +62,14 @@ def read_settings(
     rewire: bool,
     batch_size: int | None,
     learning_rate: float | None = None,
+    **flags: bool,
 ) -> Settings:
     """The user's choices, checked."""
     if max_bond is None:
         max_bond = tn.bond_limit or max(
             [DEFAULT_MAX_BOND, *map(tn.ind_size, tn.inner_inds())]
         )
-    return Settings(
+    settings = Settings(
         check_bond("max_bond", max_bond),
         bool(rewire),
         None if batch_size is None else check_count("batch_size", batch_size),
@@ -75,6 +77,7 @@ def read_settings(
         if learning_rate is None
         else check_positive("learning_rate", learning_rate),
     )
+    return dataclasses.replace(settings, clustered=tn._clustered, **flags)
 
 
 def progress_bar(show: bool | None, **options: Any) -> tqdm:
@@ -104,6 +107,9 @@ class BMIGuidedOptimizer:
         ``from_data``, or else 48.
     rewire : bool
         Whether the structure may change.
+    restart : bool
+        Whether ``run`` also tries the clustered structure, when an untrained
+        tree has another. It keeps whichever validates better.
     batch_size : int, optional
         The rows drawn for each sweep. By default as many as is quick.
     callbacks : callable or sequence of callables
@@ -126,6 +132,7 @@ class BMIGuidedOptimizer:
         weights: Any = None,
         max_bond: int | None = None,
         rewire: bool = True,
+        restart: bool = True,
         batch_size: int | None = None,
         callbacks: Callback | Iterable[Callback] = (),
         seed: Seed = None,
@@ -134,7 +141,9 @@ class BMIGuidedOptimizer:
         self.tn = tn
         self.callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
         self.stop_reason: str | None = None
-        settings = read_settings(tn, max_bond, rewire, batch_size, learning_rate)
+        settings = read_settings(
+            tn, max_bond, rewire, batch_size, learning_rate, restart=bool(restart)
+        )
         self._exact = learning_rate is not None
         state = self._read()
         rows, held, offsets = read_tables(tn.schema, data, valid, weights)

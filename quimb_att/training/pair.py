@@ -8,7 +8,6 @@ import numpy as np
 
 from .. import kernels
 from ..tree.random import gaussian
-from ..tree.state import apply_on_axis
 from .solver import Solver, Surroundings, normalised
 
 PAIRINGS = ((0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2))
@@ -116,19 +115,17 @@ class Pair(NamedTuple):
         overlaps = wider.matrix.conj() @ isometry.matrix.T
         return Pair.of(centre.holding(overlaps @ centre.matrix), wider)
 
-    def truncated(self, cutoff: float, most: int, least: int) -> Pair:
-        """Drop the directions whose Schmidt weight is under ``cutoff``."""
-        if self.size <= min(least, most):
-            return self
+    def spectrum(self) -> tuple[np.ndarray, np.ndarray]:
+        """The bond's Schmidt weights, largest first, and its basis as columns."""
         rows = self.centre.matrix
-        values, basis = kernels.principal(rows @ rows.conj().T)
-        size = min(most, max(least, int((values > cutoff).sum())))
-        if size == self.size:
+        return kernels.principal(rows @ rows.conj().T)
+
+    def keeping(self, basis: np.ndarray) -> Pair:
+        """The pair with its bond cut down to these orthonormal columns."""
+        if basis.shape[1] == self.size:
             return self
-        basis = basis[:, :size]
-        centre = self.centre.holding(normalised(basis.conj().T @ rows))
-        tensor = apply_on_axis(basis.T, self.isometry.tensor, 0)
-        return Pair.of(centre, self.isometry.holding(tensor))
+        centre = self.centre.holding(normalised(basis.conj().T @ self.centre.matrix))
+        return Pair.of(centre, self.isometry.holding(basis.T @ self.isometry.matrix))
 
     def information(self, weights: np.ndarray) -> float:
         """The mutual information across the bond, on the rows."""
@@ -138,13 +135,6 @@ class Pair(NamedTuple):
             weights
             @ kernels.pointwise_information(self.message, down, rows.conj() @ rows.T)
         )
-
-    def loss(self, weights: np.ndarray) -> float:
-        """The NLL, up to a constant that all pairs on these branches share."""
-        tensor, a, b = self.centre
-        message = self.isometry.message(rescale=False)
-        amplitudes = kernels.amplitude(tensor, message, a.message, b.message)
-        return -kernels.along_line(amplitudes, amplitudes, weights, 0.0)[0]
 
 
 class Merged(NamedTuple):

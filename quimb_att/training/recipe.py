@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,19 +11,11 @@ from .pair import PAIRINGS, Merged, Pair
 from .ridge import Ridge
 from .solver import ConjugateGradients, FixedRate, Solver
 
-# Bonds barely grow from one, so sweeps leave two.
-LEAST_BOND = 2
-X = dict(
-    dim=32,
-    dp=1,
-    cut=1.0,
-    margin=0.0005,
-    lam=0.0,
-    passes=4,
-    tol=3e-4,
-    screen=0.0,
-    temp=0.0,
-)
+# In nats: a difference this small is rounding, and the current pairing stays.
+_TIE = 1e-6
+_MARGIN = 0.002
+# Larger merged tensors, as between sites of very many states, are not rewired.
+_MOST_MERGED_ENTRIES = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -36,18 +29,17 @@ class Recipe:
     updates : int
         How many single-tensor updates each candidate gets.
     max_bond : int
-    cutoff : float or None
-        The Schmidt weight under which a direction is noise. With None the
-        merged tensor is updated and every bond is kept at ``max_bond``.
-    margin : float
-        How much less information, in nats, a new pairing needs to carry.
+    ridge : Ridge or None
+        Tells which directions of a bond are noise. With None the merged tensor
+        is updated, and every bond is kept at ``max_bond``.
+    temperature : float
+        The relative noise on the information of rival pairings.
     """
 
     solver: Solver
     updates: int
     max_bond: int
-    cutoff: float | None = None
-    margin: float = 0.0
+    ridge: Ridge | None = None
     temperature: float = 0.0
 
     @classmethod
@@ -55,73 +47,49 @@ class Recipe:
         return cls(FixedRate(learning_rate), 2 * 10, max_bond)
 
     @classmethod
-    def adaptive(cls, max_bond: int, ridge: Ridge, temperature: float = 0.0) -> Recipe:
-        solver = ConjugateGradients(ridge, X["passes"], X["tol"])
-        return cls(
-            solver,
-            2,
-            max_bond,
-            X["cut"] * 4 * ridge.floor,
-            X["margin"],
-            temperature or X["temp"],
-        )
+    def adaptive(cls, max_bond: int, ridge: Ridge, temperature: float) -> Recipe:
+        return cls(ConjugateGradients(ridge), 2, max_bond, ridge, temperature)
 
     def _fitted(self, pair: Pair, weights: np.ndarray) -> Pair:
         pair = pair.improved(self.solver, weights, self.updates)
-        if self.cutoff is None:
+        if self.ridge is None:
             return pair
+        values, basis = pair.spectrum()
         entries = pair.centre.matrix.shape[1] + pair.isometry.matrix.shape[1]
-        return pair.truncated(
-            self.cutoff * max(1, (entries / X["dim"])) ** X["dp"],
-            self.max_bond,
-            LEAST_BOND,
-        )
+        return pair.keeping(basis[:, : self.ridge.bond_size(values, entries)])
 
     def step(
-        self, pair: Pair, weights: np.ndarray, rewire: bool, rng: np.random.Generator
+        self,
+        pair: Pair,
+        weights: np.ndarray,
+        rewire: bool,
+        grow: bool,
+        rng: np.random.Generator,
     ) -> tuple[Pair, bool]:
         """The pair after one step, and whether its pairing changed."""
-        if self.cutoff is None:
-            size, merged = (
-                self.max_bond,
-                Merged.from_pair(pair).improved(self.solver, weights),
-            )
-            best = self._fitted(merged.split(PAIRINGS[0], size, rng), weights)
+        if self.ridge is None:
+            size = self.max_bond
+            merged = Merged.from_pair(pair).improved(self.solver, weights)
+            current = self._fitted(merged.split(PAIRINGS[0], size, rng), weights)
         else:
-            size = min(self.max_bond, pair.size + max(2, pair.size // 3))
-            pair = pair.truncated(0.0, size, size).grown(size, weights, rng)
-            best = self._fitted(pair, weights)
+            size = min(self.max_bond, pair.size + grow * max(1, pair.size // 3))
+            current = self._fitted(pair.grown(size, weights, rng), weights)
+            branches = [len(b.message) for half in current[:2] for b in half[1:]]
+            if not rewire or math.prod(branches) > _MOST_MERGED_ENTRIES:
+                return current, False
+            size = min(self.max_bond, max(size, *branches) if grow else size)
+            merged = Merged.from_pair(current)
         if not rewire:
-            return best, False
-        if self.cutoff is not None:
-            size = min(
-                self.max_bond,
-                max(
-                    size,
-                    *(len(b.message) for h in best[:2] for b in h[1:] if not b.is_site),
-                    0,
-                ),
-            )
-            merged = Merged.from_pair(best)
-
-        def score(p):
-            return p.information(weights) + (
-                X["lam"] * p.loss(weights) if X["lam"] else 0
-            )
-
-        current, least = best, score(best) - self.margin
+            return current, False
+        best, information = current, current.information(weights)
+        least = information - _TIE - (_MARGIN * abs(information) if self.ridge else 0)
         for order in PAIRINGS[1:]:
             rival = merged.split(order, size, rng)
-            luck = self.temperature * rng.logistic()
+            luck = self.temperature * abs(information) * rng.logistic()
             # Fitting adds to a bond's information, so it cannot rescue this one.
-            if (
-                self.cutoff is not None
-                and rival.information(weights) + luck
-                > current.information(weights) + X["screen"]
-            ):
+            if self.ridge and rival.information(weights) + luck > information:
                 continue
             rival = self._fitted(rival, weights)
-            information = score(rival) + luck
-            if information < least:
-                best, least = rival, information
+            if (score := rival.information(weights) + luck) < least:
+                best, least = rival, score
         return best, best is not current

@@ -15,13 +15,11 @@ from .. import kernels
 from ..tree.random import feasible_sizes, gaussian
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
-from .recipe import LEAST_BOND
 from .ridge import Ridge
 from .rows import Rows
 
 BATCH = 256
 ROUND = 64
-Y = dict(rate=0.08, pre=0.5, batch=256)
 
 
 def widened(
@@ -81,14 +79,14 @@ class Refiner:
         self.program = kernels.Program.from_steps(
             self.rooted.steps, self.rooted.n_leaves, keep=True
         )
-        self.totals = kernels.gradient_space(self.program, state.dtype, Y["batch"])
+        self.totals = kernels.gradient_space(self.program, state.dtype, BATCH)
 
     def load(self, rows: Rows) -> None:
         """Draw the coming batches from these complete rows."""
-        self.rows, self.batches = rows, _batches(rows, Y["batch"], self.rng)
+        self.rows, self.batches = rows, _batches(rows, BATCH, self.rng)
 
     def _moments(self, weights: dict[int, np.ndarray]) -> kernels.Moments:
-        decay, rates = [], []
+        decay, rates, floor = [], [], []
         for step in self.rooted.steps:
             spectra = [
                 weights.get(e, np.full(n, 1 / n))
@@ -97,23 +95,29 @@ class Refiner:
             penalties = self.ridge.penalties(spectra)
             decay.append((spectra[0][:, None, None] * penalties).ravel())
             rates.append(
-                (((1 + penalties[:, :1, :1]) / (1 + penalties)) ** Y["pre"]).ravel()
+                (((1 + penalties[:, :1, :1]) / (1 + penalties)) ** 0.5).ravel()
             )
-        flat = [np.concatenate(parts, dtype=np.float32) for parts in (decay, rates)]
+            # A batch that shows no rare state has a small gradient, all against
+            # those states. Scaling by less than the expected noise would amplify it.
+            k, i, j = step.shape
+            floor.append(np.repeat(spectra[0] * ((i * j - k) / BATCH), i * j))
+        flat = [
+            np.concatenate(parts, dtype=np.float32) for parts in (decay, rates, floor)
+        ]
         return kernels.Moments(
             *flat, np.zeros(len(flat[0]), self.rooted.dtype), np.zeros_like(flat[0])
         )
 
-    def round(self, progress: Callable[[], float]) -> bool:
-        """Take up to ``ROUND`` steps, at a rate that falls as ``progress()`` nears one.
+    def round(self, rate: float, progress: Callable[[], float]) -> bool:
+        """Take up to ``ROUND`` steps, at a ``rate`` that falls as ``progress()`` nears one.
 
         Returns False once it is there.
         """
         rooted, weights = self.rooted.in_schmidt_basis()
         moments, flat = self._moments(weights), rooted.flat.copy()
-        shares = np.full(Y["batch"], 1 / Y["batch"], np.finfo(flat.dtype).dtype)
+        shares = np.full(BATCH, 1 / BATCH, np.finfo(flat.dtype).dtype)
         # Real amplitudes that cross zero stay wrong, so they take smaller steps.
-        rate = Y["rate"] * (1.0 if flat.dtype.kind == "c" else 0.15)
+        rate *= 1.0 if flat.dtype.kind == "c" else 0.15
         for count in range(1, ROUND + 1):
             if (done := progress()) >= 1:
                 break
@@ -134,10 +138,7 @@ class Refiner:
     def pruned(self) -> TreeState:
         """The state without the directions that hold only noise."""
         rooted, weights = self.rooted.in_schmidt_basis()
-        kept = {
-            e: max(LEAST_BOND, int((w > self.ridge.floor).sum()))
-            for e, w in weights.items()
-        }
+        kept = {edge: self.ridge.bond_size(w) for edge, w in weights.items()}
         tensors = [
             tensor[tuple(slice(kept.get(e)) for e in step[:3])]
             for step, tensor in rooted

@@ -28,6 +28,14 @@ class Ridge:
         """The Schmidt weight that one parameter's noise has."""
         return 0.25 / self.rows
 
+    def bond_size(self, weights: np.ndarray, entries: int = 0) -> int:
+        """How many directions to keep, if each costs this many ``entries``.
+
+        One more stays than the data support, since two neighbouring bonds may
+        gain only when both grow.
+        """
+        return int((weights > self.floor * max(0.6, entries / 10)).sum()) + 1
+
     def penalties(self, weights: Sequence[np.ndarray]) -> np.ndarray:
         """What each squared entry costs, from its three edges' Schmidt weights."""
         # Falling this fast with the rows keeps the best strength near one.

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from ..tree.topology import Topology
-from .clustering import cluster, shared_information, wire_length
 from .history import Budget
 from .refinement import BATCH
 from .rows import Rows
@@ -19,64 +18,54 @@ _TOLERANCE = 1e-3
 _STRENGTH_FACTOR = 1.6
 _STRENGTHS = (0.03, 8.0)
 _MOST_SWEEPS = 60
-_PATIENCE = 4
+_LEAST_SWEEPS, _STEPS = 10, 12_000
 _PAPER_PATIENCE = 10
 _PAPER_SWEEPS = 1000
 _HELD_SHARE = 0.12
 _LEAST_HELD, _MOST_HELD = 10, 5000
 _LEAST_STEPS = 512
-Z = dict(temp=0.02, cool=0.6, wide=1.3, drop=0.75, ep=16, warm=768)
+_FIRST_STEPS = 768
+_EPOCHS = 16
+_BOLD_RATE, _GENTLE_RATE = 0.08, 0.03
+_WIDENING = 1.3
+# The first temperature, and how many sweeps it takes to fall to zero.
+_NEAR_ANNEALING, _FAR_ANNEALING = (0.06, 3), (0.15, 20)
 
 
 def _best(trainer: Trainer) -> float:
     return math.inf if trainer.best is None else trainer.best.nll
 
 
-def _converge(trainer: Trainer, budget: Budget, least: int = 1) -> None:
-    """Sweep at one strength until a sweep gains little.
-
-    A structure that is still on the move gets a few more chances.
-    """
-    lowest, waited, rewire = trainer.latest_nll, 0, True
-    for count in range(1, _MOST_SWEEPS + 1):
+def _converge(
+    trainer: Trainer, budget: Budget, temperatures: Sequence[float] = ()
+) -> None:
+    """Sweep at these temperatures, and then at zero until a sweep gains little."""
+    lowest, rewire = trainer.latest_nll, True
+    for count in range(_MOST_SWEEPS):
         if budget.spent:
-            return
-        warm = trainer.warm
+            break
+        hot, warm = count < len(temperatures), trainer.warm
+        trainer.temperature = temperatures[count] if hot else 0.0
         moved = trainer.sweep(budget, rewire).rewirings / len(trainer.sizes)
-        restless = not warm or (moved > 0.1 and not trainer.temperature)
-        if warm:
-            rewire = moved > 0.02 or count < least
-            trainer.temperature *= Z["cool"] * (trainer.temperature > 0.2 * Z["temp"])
-        nll = trainer.latest_nll
-        waited = 0 if lowest - nll > _TOLERANCE * nll else waited + 1
-        lowest = min(lowest, nll)
-        if count >= least and waited >= (_PATIENCE if restless else 1):
-            return
+        rewire = hot or not warm or moved > 0.02
+        gain, lowest = lowest - trainer.latest_nll, min(lowest, trainer.latest_nll)
+        if warm and not hot and not gain > _TOLERANCE * lowest:
+            break
+    trainer.temperature = 0.0
 
 
-def _settle(trainer: Trainer, budget: Budget) -> None:
-    """Bring a tree that has not been trained to its first optimum."""
+def _settle(trainer: Trainer, budget: Budget, clustered: bool) -> None:
+    """Bring a tree to its first optimum. A start that is far off anneals longer."""
     if trainer.warm:
         _converge(trainer, budget)
         return
     if trainer.state.dtype.kind == "c" and budget.sweeps > 2:
         # Small steps keep the phases smooth. A sweep from here would scramble
         # them, and spend the bonds on entanglement that no probability shows.
-        trainer.refine(Z["warm"], 1.0, budget.part(0.4))
-    trainer.temperature = Z["temp"] if budget.sweeps > 8 else 0.0
-    _converge(trainer, budget, 4)
-    trainer.temperature = 0.0
-
-
-def _clustered_rival(trainer: Trainer) -> Topology | None:
-    """The clustered structure, if it keeps linked sites much closer."""
-    topology = trainer.state.topology
-    if trainer.warm or not (trainer.settings.rewire and trainer.settings.restarts):
-        return None
-    links = shared_information(trainer.rows, trainer.sizes, trainer.rng)
-    rival = Topology.from_merges(cluster(links.copy()))
-    much_closer = wire_length(rival, links) < 0.8 * wire_length(topology, links)
-    return rival if much_closer else None
+        trainer.refine(_FIRST_STEPS, _BOLD_RATE, budget.part(0.4))
+    hottest, count = _NEAR_ANNEALING if clustered else _FAR_ANNEALING
+    count = int(min(count, 0.6 * budget.sweeps)) * trainer.settings.rewire
+    _converge(trainer, budget, np.linspace(hottest, 0, count, endpoint=False).tolist())
 
 
 def _search_strength(trainer: Trainer, budget: Budget) -> None:
@@ -89,7 +78,7 @@ def _search_strength(trainer: Trainer, budget: Budget) -> None:
         ):
             before = _best(trainer)
             trainer.strength *= factor
-            _converge(trainer, budget)
+            _converge(trainer, budget.part(most_sweeps=2))
             trainer.return_to_best()
             if not before - _best(trainer) > _TOLERANCE * before:
                 break
@@ -100,15 +89,14 @@ def _search_strength(trainer: Trainer, budget: Budget) -> None:
 def _refine(trainer: Trainer, budget: Budget) -> None:
     """Refine for longer and longer, while validation gains."""
     rows = trainer.rows
-    steps = max(_LEAST_STEPS, int(Z["ep"] * min(rows.total, 2 * len(rows)) / BATCH))
+    steps = max(_LEAST_STEPS, int(_EPOCHS * min(rows.total, 2 * len(rows)) / BATCH))
     # Sweeps sized the bonds for their batch, and all rows support larger ones.
-    widening = Z["wide"] * (len(rows) / trainer.sweep_rows) ** (1 / 3)
-    trainer.strength *= Z["drop"]
-    for _ in range(3):
+    widening = _WIDENING * (len(rows) / trainer.sweep_rows) ** (1 / 3)
+    for _ in range(1 if trainer.sweep_rows == len(rows) else 3):
         if budget.spent:
             break
         before = _best(trainer)
-        trainer.refine(steps, widening, budget.part(0.95))
+        trainer.refine(steps, _GENTLE_RATE, budget.part(0.95), widening)
         if not before - _best(trainer) > 1.5 * _TOLERANCE * before:
             break
         steps, widening = 2 * steps, 1.0
@@ -118,14 +106,23 @@ def _refine(trainer: Trainer, budget: Budget) -> None:
 def _select(trainer: Trainer, budget: Budget) -> None:
     """Find the structure, the strength and the tensors that ``valid`` likes best."""
     sweeps = budget.part(0.75 if trainer.sweep_rows == len(trainer.rows) else 0.3)
-    rival = _clustered_rival(trainer)
-    _settle(trainer, sweeps if rival is None else sweeps.part(0.4))
-    if rival is not None and sweeps.sweeps > 4:
+    settings = trainer.settings
+    restart = (
+        settings.restart
+        and settings.rewire
+        and not (trainer.warm or settings.clustered)
+    )
+    # Without a limit of the user's, wide data get fewer sweeps.
+    most = (
+        math.inf if budget.limited else max(_LEAST_SWEEPS, _STEPS // len(trainer.sizes))
+    )
+    _settle(trainer, sweeps.part(0.4 if restart else 1.0, most / 2), settings.clustered)
+    if restart and sweeps.sweeps > 4:
         # Local moves can leave a far-off start with its clusters in pieces.
-        trainer.start_over(rival)
-        _settle(trainer, sweeps)
+        trainer.start_over(recluster=True)
+        _settle(trainer, sweeps.part(most_sweeps=most / 2), clustered=True)
     trainer.return_to_best()
-    _search_strength(trainer, sweeps)
+    _search_strength(trainer, sweeps.part(most_sweeps=most / 2))
     if trainer.state.topology.bonds:
         _refine(trainer, budget)
 
@@ -146,32 +143,38 @@ def run_default(
     """Train with no settings to choose. Returns the best on the judging rows.
 
     Without validation rows, some are held out to choose on (as in ``split``, if
-    given), and the last sweeps or refinement take every row.
+    given), and the last sweep or refinement takes every row.
     """
     if budget.spent:
         return None
-    rows = trainer.rows
-    if trainer.is_worse_than_independence():
-        trainer.start_over(trainer.state.topology)
+    rows = trainer.distinct
+    gain = trainer.gain()
+    trainer.warm = gain > _TOLERANCE and not trainer.is_product()
+    if not gain > -0.02:
+        # As for a random tree, the marginals are a better start than this.
+        trainer.start_over(recluster=False)
     if trainer.valid is not None:
         _select(trainer, budget)
         return trainer.best
     split = split or hold_out(rows, budget, trainer.rng)
     if split is None:
-        _settle(trainer, budget)
+        _settle(trainer, budget, trainer.settings.clustered)
         return None
     try:
         trainer.use(*split)
-        _select(trainer, budget.part(0.8, spare_sweeps=1))
+        if not trainer.warm:
+            # A start that has seen the held rows would pass its noise as signal.
+            trainer.start_over(trainer.settings.clustered and trainer.settings.rewire)
+        _select(trainer, budget.part(0.8, budget.sweeps - 1))
         chosen = trainer.best
     finally:
         trainer.use(rows, None)
     steps = chosen.refined_steps if chosen else 0
     if steps or trainer.sweep_rows < len(rows):
-        trainer.refine(steps or len(rows) // BATCH * 4, 1.0, budget.part(0.95))
+        trainer.refine(steps or len(rows) // BATCH * 4, _GENTLE_RATE, budget.part(0.95))
     else:
-        trainer.sweep(budget)
-        _converge(trainer, budget)
+        # Nothing judges this sweep, so no bond may grow.
+        trainer.sweep(budget, grow=False)
     return chosen
 
 
@@ -180,7 +183,7 @@ def run_paper(trainer: Trainer, budget: Budget) -> None:
 
     Under a limit, only validation rows can stop it early.
     """
-    limited = math.isfinite(budget.sweeps) or math.isfinite(budget.seconds)
+    limited = budget.limited
     lowest, waited = math.inf, 0
     for _ in itertools.count() if limited else range(_PAPER_SWEEPS):
         if budget.spent or waited >= _PAPER_PATIENCE:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,12 +14,12 @@ from ..inference.chunks import by_leaf
 from ..tree.random import feasible_sizes, gaussian, leaf_sizes
 from ..tree.state import TreeState
 from ..tree.structures import fixed_topology
-from ..tree.topology import Topology
-from .clustering import DAMPING, cluster, shared_information
+from ..tree.topology import MIN_LEAVES, Topology
+from .clustering import clustered
 from .rows import Rows
 
 _ROWS = 1024
-_FIRST_BOND = 4
+_FIRST_BONDS = (4, 8)
 # Without random phases, a complex tree would stay real for ever.
 _NOISE = 0.1
 
@@ -26,6 +27,10 @@ _NOISE = 0.1
 def single_precision(dtype: np.dtype) -> np.dtype:
     """The dtype to train in: sampling noise is far above its rounding."""
     return np.dtype(np.complex64 if dtype.kind == "c" else np.float32)
+
+
+def is_clustered(structure: Any) -> bool:
+    return isinstance(structure, str) and structure == "mutual_info"
 
 
 def smoothed_marginal(counts: np.ndarray) -> np.ndarray:
@@ -42,20 +47,17 @@ def starting_states(
 ) -> Iterator[TreeState]:
     """The product of the marginals on the named structure, and then variants."""
     if dtype is None:
-        dtype = np.dtype(np.complex128)
-    clustered, damping = rows, DAMPING
-    while True:
-        if isinstance(structure, str) and structure == "mutual_info":
-            links = shared_information(clustered, schema.sizes, rng, damping)
-            topology = Topology.from_merges(cluster(links))
+        # Phases add nothing to a product, or to one tensor that holds the table.
+        plain = max_bond == 1 or len(schema.sizes) <= MIN_LEAVES
+        dtype = np.dtype(np.float64 if plain else np.complex128)
+    for count in itertools.count():
+        if is_clustered(structure):
+            topology = clustered(rows, schema.sizes, rng, variant=count > 0)
         else:
             topology = fixed_topology(structure, schema.sites, rng)
         with kernels.serial_blas():
             state = product_state(topology, rows, schema.sizes, max_bond, dtype, rng)
         yield state
-        # A Bayesian bootstrap, and another view of which links are direct.
-        clustered = Rows(rows.codes, rng.gamma(rows.weights))
-        damping = DAMPING * 4 ** rng.uniform(-1, 1)
 
 
 def product_state(
@@ -71,7 +73,7 @@ def product_state(
     It uses direction 0 of each bond. The other directions carry no weight yet,
     and are the principal ones of the data's messages.
     """
-    bond = min(_FIRST_BOND, max_bond or _FIRST_BOND)
+    bond = int(min(np.clip(max(site_sizes), *_FIRST_BONDS), max_bond or np.inf))
     sizes = feasible_sizes(
         topology, leaf_sizes(site_sizes) + [bond] * len(topology.bonds)
     )

@@ -13,7 +13,7 @@ from ..inference.likelihood import complete, log_prob
 from ..tree.regroup import Truncation, compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
-from ..tree.topology import Topology
+from .clustering import clustered
 from .history import Budget, Record
 from .recipe import Recipe
 from .refinement import BATCH, Refiner, widened
@@ -23,24 +23,32 @@ from .start import product_state, smoothed_marginal
 from .walker import Walker
 
 FIRST_STRENGTH = 0.6
+_TIE = 5e-4
 _MOST_SWEEP_ROWS = 16384
 _LEAST_SWEEP_ROWS = 1024
 _MESSAGE_ENTRIES = 1 << 26
 _SCORED_ROWS = 16384
 _SCORED_PARTIAL_ROWS = 1024
-# A row that repeats gets up to this many independent fillings of its holes.
+# A row gets several fillings of its holes if it repeats, or if rows are few.
 _FILLINGS = 8
+_FILLED_ROWS = 8192
 
 
 @dataclass(frozen=True)
 class Settings:
-    """What the user chose. A ``learning_rate`` selects the paper's recipe."""
+    """What the user chose. A ``learning_rate`` selects the paper's recipe.
+
+    ``clustered`` says that the starting structure came from the training rows,
+    and ``variant`` that the tree is one of several that should differ.
+    """
 
     max_bond: int
     rewire: bool = True
     batch_size: int | None = None
     learning_rate: float | None = None
-    restarts: bool = True
+    restart: bool = False
+    clustered: bool = False
+    variant: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,8 +111,11 @@ class Trainer:
         self.walker = Walker(state, self.rng)
         self.sweeping = False
 
-    def start_over(self, topology: Topology) -> None:
-        """Go on from the product of the marginals, on this structure."""
+    def start_over(self, recluster: bool) -> None:
+        """Go on from the product of the marginals."""
+        topology = self.state.topology
+        if recluster:
+            topology = clustered(self.rows, self.sizes, self.rng, self.settings.variant)
         bond = self.settings.max_bond
         self.restart(
             product_state(
@@ -113,15 +124,16 @@ class Trainer:
         )
         self.warm, self.latest_nll, self.strength = False, math.inf, FIRST_STRENGTH
 
-    def is_worse_than_independence(self) -> bool:
-        """Whether the product of the marginals is a better start, as for a random tree."""
-        counts = self.scored.counts(self.sizes)
-        independent = (
-            -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / self.scored.total
-        )
-        return (
-            not self._nll(Rooted.from_state(self.state), self.scored)
-            < 1.02 * independent
+    def is_product(self) -> bool:
+        _, weights = Rooted.from_state(self.state).in_schmidt_basis()
+        return all(w[1:].sum() < 1e-6 for w in weights.values())
+
+    def gain(self) -> float:
+        """The share of the marginals' NLL that the state saves on training rows."""
+        counts, total = self.scored.counts(self.sizes), self.scored.total
+        independent = -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / total
+        return 1 - self._nll(Rooted.from_state(self.state), self.scored) / max(
+            independent, 1e-9
         )
 
     @property
@@ -130,12 +142,14 @@ class Trainer:
 
     def use(self, rows: Rows, valid: Rows | None) -> None:
         """Train on ``rows`` from now on, and judge on ``valid``."""
+        self.distinct = rows
         holes = rows.codes.min(1) < 0
         self.scored = rows.batch(
             _SCORED_PARTIAL_ROWS if holes.any() else _SCORED_ROWS, self.rng
         )
         if holes.any():
-            copies = np.where(holes, np.ceil(rows.weights).clip(1, _FILLINGS), 1)
+            fillings = np.ceil(rows.weights * max(1, _FILLED_ROWS // rows.total))
+            copies = np.where(holes, fillings.clip(1, _FILLINGS), 1)
             rows = rows.repeated(copies.astype(int))
         self.rows, self.valid = rows, valid
         self.best, self.latest_nll, self.sweeping = None, math.inf, False
@@ -172,7 +186,7 @@ class Trainer:
         self.rewirings = 0
         self.sweeping = True
 
-    def step(self, rewire: bool = True) -> bool:
+    def step(self, rewire: bool = True, grow: bool = True) -> bool:
         """Update the next bond. Returns whether it was rewired."""
         if not self.sweeping:
             self._begin_sweep()
@@ -182,12 +196,14 @@ class Trainer:
                 walker.improve_centre(recipe.solver)
             return False
         # The default passes through the bonds that this sweep has already fitted.
-        direct = recipe.cutoff is not None
+        direct = recipe.ridge is not None
         while direct and walker.bond not in walker.waiting:
             walker.advance(walker.pair(), direct)
         # An underfitted bond carries little information, whatever its pairing.
         rewire = rewire and self.settings.rewire and (self.warm or not direct)
-        pair, rewired = recipe.step(walker.pair(), walker.weights, rewire, self.rng)
+        pair, rewired = recipe.step(
+            walker.pair(), walker.weights, rewire, grow, self.rng
+        )
         walker.advance(pair, direct)
         self.rewirings += rewired
         return rewired
@@ -196,16 +212,18 @@ class Trainer:
         self.sweeping, self.warm = False, True
         return self._record("sweep", self.rewirings)
 
-    def sweep(self, budget: Budget, rewire: bool = True) -> Record:
+    def sweep(self, budget: Budget, rewire: bool = True, grow: bool = True) -> Record:
         """Step until every bond has been reached, or the time is up."""
         while True:
-            self.step(rewire)
+            self.step(rewire, grow)
             self.on_step()
             if not self.walker.waiting or budget.seconds <= 0:
                 budget.count_sweep()
                 return self.end_sweep()
 
-    def refine(self, steps: int, widening: float, budget: Budget) -> Record:
+    def refine(
+        self, steps: int, rate: float, budget: Budget, widening: float = 1.0
+    ) -> Record:
         """Anneal all tensors together for ``steps``, or for the time that is left."""
         state = self.state
         if widening > 1:
@@ -226,7 +244,7 @@ class Trainer:
                 refiner.load(rows.smoothed(self.sizes, self.rng))
                 epochs = 2 if rows is self.rows else 12
                 fresh_until = taken + epochs * len(rows) // BATCH
-            if not refiner.round(progress):
+            if not refiner.round(rate, progress):
                 break
             self.on_step()
         self.restart(refiner.pruned())
@@ -237,17 +255,27 @@ class Trainer:
     def _nll(self, rooted: Rooted, rows: Rows) -> float:
         return -rows.mean(log_prob(rooted, rows.codes))
 
-    def consider(self, refined_steps: int = 0) -> tuple[Rooted, float | None]:
+    def consider(
+        self, refined_steps: int = 0, rewired: bool = False
+    ) -> tuple[Rooted, float | None]:
         """Score the state on ``valid``, and keep it if it is the best."""
         rooted = Rooted.from_state(self.state)
         nll = None if self.valid is None else self._nll(rooted, self.valid)
-        if nll is None or self.best is None or nll < self.best.nll:
-            score = math.inf if nll is None else nll
-            self.best = Snapshot(self.state.copy(), score, self.strength, refined_steps)
+        lowest = math.inf if self.best is None else self.best.nll
+        # Where the bonds are ample, a wrong pairing costs no likelihood. So a tie
+        # goes to the tree whose information flows better.
+        bar = lowest * (1 + _TIE) if rewired else lowest
+        if nll is None or self.best is None or nll < bar:
+            lowest = lowest if nll is None else min(nll, lowest)
+            self.best = Snapshot(
+                self.state.copy(), lowest, self.strength, refined_steps
+            )
         return rooted, nll
 
     def _record(self, stage: str, rewirings: int, refined_steps: int = 0) -> Record:
-        rooted, valid_nll = self.consider(refined_steps)
+        rooted, valid_nll = self.consider(
+            refined_steps, rewirings > 0 and not self.temperature
+        )
         train_nll = self._nll(rooted, self.scored)
         self.latest_nll = train_nll if valid_nll is None else valid_nll
         now = time.perf_counter()

@@ -1,0 +1,75 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import quimb_att as att
+from quimb_att.training.ensemble import mixture_weights
+
+
+@pytest.fixture(scope="module")
+def data():
+    """Rows whose loops no single tree follows: products of a few hidden causes."""
+    rng = np.random.default_rng(0)
+    fields = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 16))
+    return (fields + rng.logistic(size=fields.shape) > 0).astype(int)
+
+
+@pytest.fixture(scope="module")
+def mixture(data):
+    return att.BornMixture.from_data(data[:1000], n_trees=4, seed=0).optimize(
+        data[:1000], seed=0
+    )
+
+
+def test_a_mixture_beats_each_of_its_different_trees(mixture, data):
+    assert len({tree.to_newick() for tree in mixture.trees}) > 1
+    assert mixture.nll(data[1000:]) < min(
+        tree.nll(data[1000:]) for tree in mixture.trees
+    )
+    assert mixture.weights.sum() == pytest.approx(1) and np.ptp(mixture.weights) > 0
+
+
+def test_weights_are_recovered():
+    tables = np.array([[0.8, 0.1, 0.1], [0.1, 0.6, 0.3]])
+    assert_allclose(
+        mixture_weights(np.log(tables), 1e6 * ([0.25, 0.75] @ tables)),
+        [0.25, 0.75],
+        atol=1e-3,
+    )
+
+
+def test_it_saves_whole(mixture, data, tmp_path):
+    mixture.save(tmp_path / "model")
+    for other in (
+        att.load(tmp_path / "model"),
+        pickle.loads(pickle.dumps(mixture)),
+        mixture.copy(),
+    ):
+        assert_array_equal(other.log_prob(data), mixture.log_prob(data))
+        assert other.trees[1].history == mixture.trees[1].history
+
+
+def test_an_executor_gives_the_serial_result(data):
+    def scores(parallel):
+        model = att.BornMixture.from_data(data[:500], n_trees=2, seed=0)
+        model.optimize(
+            data[:500], valid=data[500:900], max_sweeps=3, seed=0, parallel=parallel
+        )
+        return model.log_prob(data)
+
+    with ThreadPoolExecutor(2) as pool:
+        assert_array_equal(scores(pool), scores(None))
+
+
+def test_bad_mixtures_are_refused():
+    a, b = att.BornTree.rand(4, 2), att.BornTree.rand(5, 2)
+    for trees, weights, words in (
+        ([], None, "one or more"),
+        ([a, b], None, "same columns"),
+        ([a], [-1], "positive"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            att.BornMixture(trees, weights)
