@@ -42,7 +42,7 @@ def main():
 
     vectors = model.network(values=line)["FEATURE", "I0"].data
     axes[2].plot(line, vectors.T, drawstyle="steps-mid")
-    axes[2].set(title="The learned vector's components", xlabel="$x$")
+    axes[2].set(title="The learned vector", xlabel="$x_1$")
     figure.savefig(args.figure, dpi=80)
 
 

@@ -40,7 +40,7 @@ class Training:
         The share of each class to hold out when no validation rows are given:
         none of fewer than 500 rows, and at most about 5,000.
     patience : int, optional
-        After this many epochs with no better validation loss, the rate falls
+        After this many epochs with no better Brier score, the rate falls
         quickly to zero and training stops. A third of the epochs, at least 5.
     max_time : float, optional
         Seconds. The schedule is squeezed to end by then.
@@ -100,10 +100,11 @@ class Epoch:
     """One pass over the data. The validation figures are None without any.
 
     ``loss`` is the training objective, with dropout and smoothed labels.
-    ``valid_loss`` is the plain cross-entropy, at the best scale of the scores.
+    ``valid_brier`` is the mean squared error of the calibrated probabilities,
+    summed over classes. It chooses the epoch to keep.
     """
 
     loss: float
-    valid_loss: float | None
+    valid_brier: float | None
     valid_accuracy: float | None
     seconds: float

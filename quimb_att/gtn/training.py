@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 from scipy.optimize import minimize_scalar
+from scipy.special import softmax
 from tqdm.auto import tqdm
 
 from .architecture import Architecture, chunks
@@ -46,7 +47,11 @@ def _targets(y: np.ndarray, classes: int, smoothing: float) -> np.ndarray:
 
 
 def _calibrate(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """The log of the best factor for ``scores``, and the loss with it."""
+    """The log of the best factor for ``scores``, and the Brier score with it.
+
+    Cross-entropy would let a few confident mistakes outweigh every other row,
+    and so prefer an early, less accurate epoch.
+    """
     # One row's worth of doubt keeps the factor finite when every row is right.
     doubtful = _targets(y, scores.shape[1], 1 / (len(y) + 1))
     log_scale = minimize_scalar(
@@ -54,8 +59,9 @@ def _calibrate(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
         bounds=(-_MOST_LOG_SCALE, _MOST_LOG_SCALE),
         options={"xatol": 0.01},
     ).x
-    targets = _targets(y, scores.shape[1], 0.0)
-    return log_scale, float(cross_entropy(scores * math.exp(log_scale), targets).mean())
+    chances = softmax(scores * math.exp(log_scale), axis=1)
+    errors = chances - _targets(y, scores.shape[1], 0.0)
+    return log_scale, float(np.sum(errors**2) / len(y))
 
 
 class _Schedule:
@@ -140,7 +146,7 @@ class Trainer:
         return float(sum(losses)) / len(losses)
 
     def _validate(self, valid: Rows) -> tuple[float, float, float]:
-        """The best log scale, the loss with it, and the accuracy."""
+        """The best log scale, the Brier score with it, and the accuracy."""
         x, y = valid
         parts = [self._stepper.scores(self._unit(c)) for c in chunks(x)]
         scores = np.concatenate(parts).astype(float)
@@ -163,18 +169,18 @@ class Trainer:
         with tqdm(total=epochs * steps, disable=not progbar, unit="batch") as bar:
             while not schedule.finished:
                 loss = self._learn(data, batch, schedule, bar)
-                log_scale, valid_loss, accuracy = (
+                log_scale, brier, accuracy = (
                     self._validate(valid) if valid else (0.0, None, None)
                 )
                 epoch = Epoch(
-                    loss, valid_loss, accuracy, time.perf_counter() - schedule.start
+                    loss, brier, accuracy, time.perf_counter() - schedule.start
                 )
                 params = self._stepper.params()
                 if self._diverged(loss, lowest, params, data[0][:batch]):
                     schedule.peak *= _BACK_OFF
                     self._stepper = self._restart()
-                elif valid_loss is None or valid_loss < best:
-                    best, best_at = valid_loss or 0.0, len(self.history)
+                elif brier is None or brier < best:
+                    best, best_at = brier or 0.0, len(self.history)
                     self.params = params
                     if loss < 0.9 * self._guessing:
                         self._sound = params

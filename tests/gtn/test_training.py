@@ -73,8 +73,8 @@ def test_validation_stops_early_and_keeps_the_best_epoch():
     valid = X[100:300], noise[100:]
     model.fit(X[:100], noise[:100], valid=valid, epochs=50, patience=2, seed=0)
     assert len(model.history) < 30
-    loss = -np.log(model.predict_proba(valid[0])[np.arange(200), valid[1]]).mean()
-    assert loss == pytest.approx(min(e.valid_loss for e in model.history), 1e-4)
+    brier = np.sum((model.predict_proba(valid[0]) - np.eye(10)[valid[1]]) ** 2) / 200
+    assert brier == pytest.approx(min(e.valid_brier for e in model.history), 1e-4)
 
 
 def test_max_time_a_callback_and_the_progress_bar(capsys):
