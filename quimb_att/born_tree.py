@@ -163,14 +163,20 @@ class BornTree(Queries, TreeVector):
         return cls._adopt(build_network(state, range(n)), schema)
 
     @classmethod
-    def from_tn(cls, tn: qtn.TensorNetwork) -> Self:
-        """The same vector as any loop-free quimb network, an MPS included."""
-        tree = cls._adopt(tree_from_tn(tn))
-        schema = getattr(tn, "_schema", None)
-        plain = tree.schema
-        if schema and (schema.sites, schema.sizes) == (plain.sites, plain.sizes):
-            tree._schema, tree._bond_limit = schema, getattr(tn, "_bond_limit", None)
+    def from_tn(cls, tn: qtn.TensorNetwork, *, like: BornTree | None = None) -> Self:
+        """The same vector as any loop-free quimb network, an MPS included.
 
+        It reads data as ``like`` does, or else as ``tn`` did, if that is known.
+        """
+        tree, source = cls._adopt(tree_from_tn(tn)), tn if like is None else like
+        schema, plain = getattr(source, "_schema", None), tree.schema
+        if schema and (schema.sites, schema.sizes) == (plain.sites, plain.sizes):
+            tree._schema, tree._bond_limit = (
+                schema,
+                getattr(source, "_bond_limit", None),
+            )
+        elif like is not None and like.schema != plain:
+            raise ValueError("tn and like differ in their sites or numbers of states.")
         return tree
 
     @property
@@ -237,8 +243,8 @@ class BornTree(Queries, TreeVector):
             file and call ``optimize`` again.
         callbacks : callable or sequence of callables
         **options
-            ``max_bond``, ``rewire``, ``restart``, ``weights``, ``batch_size`` and ``seed``, as
-            in :class:`BMIGuidedOptimizer`.
+            ``max_bond``, ``rewire``, ``restart``, ``weights``, ``batch_size`` and
+            ``seed``, as in :class:`BMIGuidedOptimizer`.
 
         Returns
         -------
@@ -371,7 +377,7 @@ class BornTree(Queries, TreeVector):
         header, arrays = storage.pack_tree(self)
         header["schema"] = None if self._schema is None else self._schema.to_json()
         header["history"] = [record._asdict() for record in self.history]
-        header["bond_limit"] = self.bond_limit
+        header["bond_limit"], header["clustered"] = self.bond_limit, self._clustered
         return header, arrays
 
     @classmethod
@@ -383,7 +389,9 @@ class BornTree(Queries, TreeVector):
             None if header["schema"] is None else Schema.from_json(header["schema"])
         )
         history = [Record(**record) for record in header["history"]]
-        return cls._adopt(tn, schema, history, header["bond_limit"])
+        tree = cls._adopt(tn, schema, history, header["bond_limit"])
+        tree._clustered = header.get("clustered", False)
+        return tree
 
     def save(self, path: PathLike) -> None:
         """Write the whole model to one file, atomically. :func:`load` reads it."""

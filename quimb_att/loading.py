@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
 from .archive import PathLike, read_archive
@@ -20,6 +21,8 @@ def load(path: PathLike) -> Any:
         If the file is truncated, corrupt, foreign or of a newer format.
     """
     kind, header, arrays = read_archive(path)
+    if kind.startswith("gtn."):
+        return importlib.import_module(".gtn", __package__).load(path)
     kinds: dict[str, Any] = {"tree": BornTree, "mixture": BornMixture}
     if kind not in kinds:
         raise ValueError(f"{str(path)!r} holds a model of the unknown kind {kind!r}.")

@@ -194,7 +194,7 @@ class Queries:
 
     def _row_shares(self, codes: np.ndarray) -> tuple[list[Rooted], np.ndarray]:
         """As ``_shares``, for the rows with holes. One tree checks its own evidence."""
-        trees, weights = self._components()
+        trees, _ = self._components()
         if len(trees) == 1:
             return trees, np.ones((1, len(codes)))
         return self._shares(np.where(codes.min(1, keepdims=True) < 0, codes, MISSING))

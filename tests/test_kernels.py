@@ -52,7 +52,7 @@ def test_rows_shared_between_threads():
 
 
 def test_a_processor_with_narrow_vectors(tmp_path):
-    script = "import test_kernels as t; t.check_local_kernels((5, 3, 7), 200, 'complex64', 0)"
+    script = "from test_kernels import *; check_local_kernels((5, 3, 7), 200, 'F', 0)"
     environment = {
         "NUMBA_CPU_FEATURES": "-avx512f",
         "NUMBA_CACHE_DIR": str(tmp_path),

@@ -88,7 +88,7 @@ class Evidence:
         self.rooted = rooted
         self.states = by_leaf(codes, rooted.n_leaves)
         self.rows = len(codes)
-        holes = self.states < 0
+        holes: Any = self.states < 0
         self.has_holes = dict(enumerate(holes.any(1).tolist()))
         self.all_holes = dict(enumerate(holes.all(1).tolist()))
         self.up: dict[int, Message] = {}

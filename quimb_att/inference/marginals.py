@@ -84,7 +84,7 @@ def marginal(
             continue
         if a.shape[-1] * b.shape[-1] * max(step.shape) ** 2 > _MAX_ENTRIES:
             raise ValueError(
-                "This table is too large to build at these bond sizes: ask for fewer sites."
+                "This table is too large to build at these bonds: ask for fewer sites."
             )
         pairs = np.repeat(a, b.shape[-1], -1), np.tile(b, a.shape[-1])
         density = kernels.sandwich(tensor, *pairs)

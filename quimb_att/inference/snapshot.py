@@ -39,5 +39,6 @@ def check_site_sizes(schema: Schema, size: Callable[[int], int]) -> None:
         if size(leaf) != states:
             raise ValueError(
                 f"The site {schema.sites[leaf]!r} has {size(leaf)} states, but its "
-                f"column has {states}. BornTree.from_tn(tn) makes a tree for plain states."
+                f"column has {states}. BornTree.from_tn(tn) makes a tree on plain "
+                "states."
             )

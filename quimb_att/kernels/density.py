@@ -82,7 +82,7 @@ def sandwich(
 
     The result is ``[K, k]``, or with ``diagonal`` only its entries ``K == k``.
     """
-    k, i, j = tensor.shape
+    k, i, _ = tensor.shape
     rows = a.shape[-1]
     out = np.empty((k, rows) if diagonal else (k, k, rows), tensor.dtype)
     flat = [np.ascontiguousarray(x).reshape(-1, rows) for x in (a, b, out)]

@@ -16,7 +16,7 @@ def _routines(dtype: np.dtype) -> Any:
 
 
 def isometry(tensor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """``(matrix, q)``, with ``tensor[k] = sum(matrix[k, m] * q[m])`` and orthonormal ``q``."""
+    """``(r, q)`` with orthonormal ``q``, and ``tensor[k] = sum(r[k, m] * q[m])``."""
     rows = tensor.reshape(len(tensor), -1)
     factorise, expand, _ = _routines(tensor.dtype)
     reflectors, scales, _, _ = factorise(rows.T)

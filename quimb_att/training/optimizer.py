@@ -81,7 +81,7 @@ def read_settings(
 
 
 def progress_bar(show: bool | None, **options: Any) -> tqdm:
-    """With ``show`` None, a bar that only a terminal or a notebook gets, after a second."""
+    """With ``show`` None, only a terminal or a notebook gets it, after a second."""
     disable = None if show is None else not show
     return tqdm(disable=disable, delay=float(show is None), **options)
 

@@ -8,6 +8,7 @@ settle in, and a pass over the rows costs a tenth of a sweep.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,20 @@ from .rows import Rows
 
 BATCH = 256
 ROUND = 64
+
+
+class Pace(NamedTuple):
+    """How far each row of an isometry moves in a step, at first.
+
+    Rows whose Schmidt weight is well under ``inertia`` move less, and so keep
+    what the start put in them until the data give them weight.
+    """
+
+    rate: float
+    inertia: float
+
+
+FIRST_FIT, POLISH = Pace(0.08, 1.0), Pace(0.03, 0.0)
 
 
 def widened(
@@ -35,7 +50,7 @@ def widened(
     sizes = feasible_sizes(topology, wanted)
     for node, legs in enumerate(topology.legs):
         old = state.tensors[node]
-        shape = np.maximum([sizes[edge] for edge in legs], old.shape)
+        shape = np.maximum([sizes[edge] for edge in legs], old.shape).tolist()
         new = gaussian(shape, old.dtype, rng) * float(
             0.03 / np.sqrt(shape[1] * shape[2])
         )
@@ -85,7 +100,9 @@ class Refiner:
         """Draw the coming batches from these complete rows."""
         self.rows, self.batches = rows, _batches(rows, BATCH, self.rng)
 
-    def _moments(self, weights: dict[int, np.ndarray]) -> kernels.Moments:
+    def _moments(
+        self, weights: dict[int, np.ndarray], inertia: float
+    ) -> kernels.Moments:
         decay, rates, floor = [], [], []
         for step in self.rooted.steps:
             spectra = [
@@ -100,24 +117,27 @@ class Refiner:
             # A batch that shows no rare state has a small gradient, all against
             # those states. Scaling by less than the expected noise would amplify it.
             k, i, j = step.shape
-            floor.append(np.repeat(spectra[0] * ((i * j - k) / BATCH), i * j))
-        flat = [
+            floor.append(
+                np.repeat((spectra[0] + inertia) * ((i * j - k) / BATCH), i * j)
+            )
+        decays, all_rates, floors = (
             np.concatenate(parts, dtype=np.float32) for parts in (decay, rates, floor)
-        ]
+        )
+        velocity = np.zeros(len(decays), self.rooted.dtype)
         return kernels.Moments(
-            *flat, np.zeros(len(flat[0]), self.rooted.dtype), np.zeros_like(flat[0])
+            decays, all_rates, floors, velocity, np.zeros_like(floors)
         )
 
-    def round(self, rate: float, progress: Callable[[], float]) -> bool:
-        """Take up to ``ROUND`` steps, at a ``rate`` that falls as ``progress()`` nears one.
+    def round(self, pace: Pace, progress: Callable[[], float]) -> bool:
+        """Take up to ``ROUND`` steps, at a rate that falls as ``progress()`` nears one.
 
         Returns False once it is there.
         """
         rooted, weights = self.rooted.in_schmidt_basis()
-        moments, flat = self._moments(weights), rooted.flat.copy()
+        moments, flat = self._moments(weights, pace.inertia), rooted.flat.copy()
         shares = np.full(BATCH, 1 / BATCH, np.finfo(flat.dtype).dtype)
         # Real amplitudes that cross zero stay wrong, so they take smaller steps.
-        rate *= 1.0 if flat.dtype.kind == "c" else 0.15
+        rate = pace.rate * (1.0 if flat.dtype.kind == "c" else 0.15)
         for count in range(1, ROUND + 1):
             if (done := progress()) >= 1:
                 break

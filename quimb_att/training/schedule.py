@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .history import Budget
-from .refinement import BATCH
+from .refinement import BATCH, FIRST_FIT, POLISH
 from .rows import Rows
 from .trainer import Snapshot, Trainer
 
@@ -26,8 +26,7 @@ _LEAST_HELD, _MOST_HELD = 10, 5000
 _LEAST_STEPS = 512
 _FIRST_STEPS = 768
 _EPOCHS = 16
-_BOLD_RATE, _GENTLE_RATE = 0.08, 0.03
-_WIDENING = 1.3
+_WIDENING = 1.25
 # The first temperature, and how many sweeps it takes to fall to zero.
 _NEAR_ANNEALING, _FAR_ANNEALING = (0.06, 3), (0.15, 20)
 
@@ -62,7 +61,7 @@ def _settle(trainer: Trainer, budget: Budget, clustered: bool) -> None:
     if trainer.state.dtype.kind == "c" and budget.sweeps > 2:
         # Small steps keep the phases smooth. A sweep from here would scramble
         # them, and spend the bonds on entanglement that no probability shows.
-        trainer.refine(_FIRST_STEPS, _BOLD_RATE, budget.part(0.4))
+        trainer.refine(_FIRST_STEPS, FIRST_FIT, budget.part(0.4))
     hottest, count = _NEAR_ANNEALING if clustered else _FAR_ANNEALING
     count = int(min(count, 0.6 * budget.sweeps)) * trainer.settings.rewire
     _converge(trainer, budget, np.linspace(hottest, 0, count, endpoint=False).tolist())
@@ -91,12 +90,12 @@ def _refine(trainer: Trainer, budget: Budget) -> None:
     rows = trainer.rows
     steps = max(_LEAST_STEPS, int(_EPOCHS * min(rows.total, 2 * len(rows)) / BATCH))
     # Sweeps sized the bonds for their batch, and all rows support larger ones.
-    widening = _WIDENING * (len(rows) / trainer.sweep_rows) ** (1 / 3)
+    widening = _WIDENING * (len(rows) / trainer.sweep_rows) ** 0.2
     for _ in range(1 if trainer.sweep_rows == len(rows) else 3):
         if budget.spent:
             break
         before = _best(trainer)
-        trainer.refine(steps, _GENTLE_RATE, budget.part(0.95), widening)
+        trainer.refine(steps, POLISH, budget.part(0.95), widening)
         if not before - _best(trainer) > 1.5 * _TOLERANCE * before:
             break
         steps, widening = 2 * steps, 1.0
@@ -171,7 +170,7 @@ def run_default(
         trainer.use(rows, None)
     steps = chosen.refined_steps if chosen else 0
     if steps or trainer.sweep_rows < len(rows):
-        trainer.refine(steps or len(rows) // BATCH * 4, _GENTLE_RATE, budget.part(0.95))
+        trainer.refine(steps or len(rows) // BATCH * 4, POLISH, budget.part(0.95))
     else:
         # Nothing judges this sweep, so no bond may grow.
         trainer.sweep(budget, grow=False)

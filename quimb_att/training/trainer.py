@@ -13,13 +13,14 @@ from ..inference.likelihood import complete, log_prob
 from ..tree.regroup import Truncation, compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
-from .clustering import clustered
+from .clustering import cluster
+from .couplings import Couplings, smoothed_marginal
 from .history import Budget, Record
 from .recipe import Recipe
-from .refinement import BATCH, Refiner, widened
+from .refinement import BATCH, Pace, Refiner, widened
 from .ridge import Ridge
 from .rows import Rows
-from .start import product_state, smoothed_marginal
+from .start import product_state
 from .walker import Walker
 
 FIRST_STRENGTH = 0.6
@@ -113,13 +114,14 @@ class Trainer:
 
     def start_over(self, recluster: bool) -> None:
         """Go on from the product of the marginals."""
-        topology = self.state.topology
-        if recluster:
-            topology = clustered(self.rows, self.sizes, self.rng, self.settings.variant)
-        bond = self.settings.max_bond
+        settings = self.settings
+        couplings = Couplings.measure(self.rows, self.sizes, self.rng, settings.variant)
+        topology = (
+            cluster(couplings.links()) if recluster else self.state.topology.copy()
+        )
         self.restart(
             product_state(
-                topology.copy(), self.rows, self.sizes, bond, self.state.dtype, self.rng
+                topology, couplings, settings.max_bond, self.state.dtype, self.rng
             )
         )
         self.warm, self.latest_nll, self.strength = False, math.inf, FIRST_STRENGTH
@@ -222,7 +224,7 @@ class Trainer:
                 return self.end_sweep()
 
     def refine(
-        self, steps: int, rate: float, budget: Budget, widening: float = 1.0
+        self, steps: int, pace: Pace, budget: Budget, widening: float = 1.0
     ) -> Record:
         """Anneal all tensors together for ``steps``, or for the time that is left."""
         state = self.state
@@ -244,7 +246,7 @@ class Trainer:
                 refiner.load(rows.smoothed(self.sizes, self.rng))
                 epochs = 2 if rows is self.rows else 12
                 fresh_until = taken + epochs * len(rows) // BATCH
-            if not refiner.round(rate, progress):
+            if not refiner.round(pace, progress):
                 break
             self.on_step()
         self.restart(refiner.pruned())

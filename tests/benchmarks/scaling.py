@@ -46,9 +46,8 @@ def rates():
     rng = np.random.default_rng(0)
     square = rng.random((2048, 2048), np.float32)
     with kernels.serial_blas():
-        print(
-            f"Matrix product on one core: {2 * 2048**3 / fastest(lambda: square @ square) / 1e9:.0f} GFLOP/s"
-        )
+        rate = 2 * 2048**3 / fastest(lambda: square @ square) / 1e9
+    print(f"Matrix product on one core: {rate:.0f} GFLOP/s")
     print_row("Bond", "Amplitudes (GFLOP/s)", "Gradient (GFLOP/s)")
     for bond in (4, 8, 16, 32):
         tensor = rng.random((bond,) * 3).astype(np.complex64)
@@ -89,9 +88,8 @@ def wide():
     def job():
         att.BornTree.from_data(spins, seed=0).optimize(spins, max_sweeps=1, seed=0)
 
-    print(
-        f"200 x 10,000, a start and a sweep: {timed(job)[1]:.1f} s, {peak_megabytes(job):.0f} MB"
-    )
+    seconds, megabytes = timed(job)[1], peak_megabytes(job)
+    print(f"200 x 10,000, a start and a sweep: {seconds:.1f} s, {megabytes:.0f} MB")
 
 
 def starting():
