@@ -91,7 +91,8 @@ def plot(results, path):
             f"{accuracy:.2f}", (accuracy, row), (7, -3), textcoords="offset points"
         )
     ax.set(xlabel="Test accuracy (%)")
-    ax.margins(x=0.15, y=0.1)
+    ax.margins(x=0.22, y=0.1)
+    ax.locator_params(axis="x", nbins=6)
     ax.grid(axis="y", alpha=0.3)
     figure.savefig(path, dpi=100)
 
