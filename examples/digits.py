@@ -24,13 +24,13 @@ if options.mnist:
     train, test = (
         np.pad(file[k].reshape(-1, 28, 28) > 127, margin) for k in ("x_train", "x_test")
     )
-    bonds, sweeps = options.bonds or [2, 4, 6, 8, 10], 12
+    bonds, sweeps = options.bonds or [2, 4, 6, 8, 10], 7
 else:
     from sklearn.datasets import load_digits
 
     images = np.random.default_rng(0).permutation(load_digits().images > 7)
     train, test = images[:1500], images[1500:]
-    bonds, sweeps = options.bonds or [2, 4], 6
+    bonds, sweeps = options.bonds or [2, 4], 4
 side = train.shape[1]
 train, test = train[: options.rows].reshape(-1, side**2), test.reshape(-1, side**2)
 
@@ -60,7 +60,7 @@ for name, (structure, pixels) in models.items():
             train[:, pixels],
             rewire=rewire,
             restart=False,
-            max_sweeps=sweeps * (2 if rewire else 1),
+            max_sweeps=sweeps * (4 if rewire else 1),
             seed=0,
         )
         nlls.append(tn.nll(test[:, pixels]))

@@ -20,7 +20,7 @@ options = parser.parse_args()
 if options.market:
     file = np.load(options.market)
     train, test, sectors = file["train"], file["test"], file["sectors"]
-    bonds = [2, 3, 4, 6, 8]
+    bonds = [2, 3, 4, 8]
 else:
     rng = np.random.default_rng(0)
     groups = rng.permutation(40) % 5

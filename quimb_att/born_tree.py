@@ -198,6 +198,11 @@ class BornTree(Queries, TreeVector):
     def bond_limit(self) -> int | None:
         return self._bond_limit
 
+    @property
+    def clustered(self) -> bool:
+        """Whether its starting structure was clustered from data."""
+        return self._clustered
+
     def _rooted(self) -> Rooted:
         rooted = rooted_form(self)
         check_site_sizes(self.schema, rooted.sizes.__getitem__)

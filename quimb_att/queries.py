@@ -95,7 +95,7 @@ class Queries:
             known, values = list(states), list(states.values())
         else:
             known, values = [] if given is None else self._positions(given), None
-        codes, log_density = schema.encode(data, unseen=unseen)
+        codes, log_density = schema.encode(data, unseen=unseen, given=known)
         logs = np.zeros(len(codes)) if log_density is None else log_density
         if known:
             if values is not None:

@@ -18,6 +18,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.stats import chisquare
 
 import quimb_att as att
+from quimb_att.inference.gibbs import redraw
+from quimb_att.inference.snapshot import rooted_form
 
 SIZES = [2, 3, 2, 2, 4, 2]
 
@@ -179,6 +181,25 @@ def test_each_row_is_imputed_from_its_own_conditional(model):
     for index in (0, 1):
         table = conditioned(dense_table(model), observed(patterns[index]))
         assert_drawn_from(filled[index::3], table)
+
+
+def test_gibbs_passes_reach_the_exact_conditional():
+    tn, rng = skewed_tree(SIZES, 3, "random", "complex128", 4), np.random.default_rng(0)
+    codes = np.ones((20_000, 6), np.int16)
+    holes = np.broadcast_to(np.array([1, 1, 0, 1, 1, 0], bool), codes.shape)
+    for _ in range(15):
+        codes = redraw(rooted_form(tn), codes, holes, rng)
+    assert_drawn_from(codes, conditioned(dense_table(tn), {2: 1, 5: 1}))
+
+
+def test_conditioning_on_a_continuous_column_leaves_out_its_density():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=500)
+    data = np.column_stack([labels, 100 * rng.normal(labels)])
+    tn = att.BornTree.from_data(data, seed=0).optimize(data, seed=0)
+    rows = [[0, 12.5], [1, 12.5]]
+    for evidence in ([1], {1: 12.5}):
+        assert np.exp(tn.log_prob(rows, given=evidence)).sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])

@@ -70,6 +70,7 @@ def read_settings(
             [DEFAULT_MAX_BOND, *map(tn.ind_size, tn.inner_inds())]
         )
     settings = Settings(
+        tuple(column.n_states for column in tn.schema.columns),
         check_bond("max_bond", max_bond),
         bool(rewire),
         None if batch_size is None else check_count("batch_size", batch_size),
@@ -77,7 +78,7 @@ def read_settings(
         if learning_rate is None
         else check_positive("learning_rate", learning_rate),
     )
-    return dataclasses.replace(settings, clustered=tn._clustered, **flags)
+    return dataclasses.replace(settings, clustered=tn.clustered, **flags)
 
 
 def progress_bar(show: bool | None, **options: Any) -> tqdm:
@@ -138,6 +139,10 @@ class BMIGuidedOptimizer:
         seed: Seed = None,
         learning_rate: float | None = None,
     ) -> None:
+        if not hasattr(tn, "schema"):
+            raise TypeError(
+                f"tn is a {type(tn).__name__}: convert it with BornTree.from_tn."
+            )
         self.tn = tn
         self.callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
         self.stop_reason: str | None = None

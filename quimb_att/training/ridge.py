@@ -34,7 +34,11 @@ class Ridge:
         One more stays than the data support, since two neighbouring bonds may
         gain only when both grow.
         """
-        return int((weights > self.floor * max(0.6, entries / 10)).sum()) + 1
+        # Noise fills no more entries than there are rows.
+        cutoff = self.floor * max(0.6, min(entries, self.rows) / 10)
+        # Data that want almost no ridge have almost no noise, and rare patterns count.
+        cutoff *= min(1.0, self.strength / 0.2) ** 2
+        return int((weights > cutoff).sum()) + 1
 
     def penalties(self, weights: Sequence[np.ndarray]) -> np.ndarray:
         """What each squared entry costs, from its three edges' Schmidt weights."""

@@ -126,12 +126,22 @@ def _select(trainer: Trainer, budget: Budget) -> None:
         _refine(trainer, budget)
 
 
+def _last_sweep(trainer: Trainer, budget: Budget) -> None:
+    """Fit rows that nothing is held out from, so with no bond allowed to grow."""
+    state, gain = trainer.state.copy(), trainer.gain()
+    rewirings = trainer.sweep(budget, rewire=budget.sweeps > 1, grow=False).rewirings
+    if rewirings and trainer.gain() < gain - _TOLERANCE:
+        # A pairing can carry little information because it lost some.
+        trainer.restart(state)
+        trainer.sweep(budget, rewire=False, grow=False)
+
+
 def hold_out(
     rows: Rows, budget: Budget, rng: np.random.Generator
 ) -> tuple[Rows, Rows] | None:
     """Rows to train on and rows to choose on, if there are enough for both."""
     rest, held = rows.split(min(_HELD_SHARE, _MOST_HELD / rows.total), rng)
-    if held.total < _LEAST_HELD or not len(rest) or budget.sweeps < 6:
+    if held.total < _LEAST_HELD or not len(rest) or budget.sweeps < 8:
         return None
     return rest, held
 
@@ -164,7 +174,7 @@ def run_default(
         if not trainer.warm:
             # A start that has seen the held rows would pass its noise as signal.
             trainer.start_over(trainer.settings.clustered and trainer.settings.rewire)
-        _select(trainer, budget.part(0.8, budget.sweeps - 1))
+        _select(trainer, budget.part(0.8, budget.sweeps - 2))
         chosen = trainer.best
     finally:
         trainer.use(rows, None)
@@ -172,8 +182,7 @@ def run_default(
     if steps or trainer.sweep_rows < len(rows):
         trainer.refine(steps or len(rows) // BATCH * 4, POLISH, budget.part(0.95))
     else:
-        # Nothing judges this sweep, so no bond may grow.
-        trainer.sweep(budget, grow=False)
+        _last_sweep(trainer, budget)
     return chosen
 
 

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..inference.likelihood import complete, log_prob
+from ..inference.likelihood import log_prob
 from ..tree.regroup import Truncation, compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
 from .clustering import cluster
 from .couplings import Couplings, smoothed_marginal
+from .filling import Filler
 from .history import Budget, Record
 from .recipe import Recipe
 from .refinement import BATCH, Pace, Refiner, widened
@@ -30,19 +31,18 @@ _LEAST_SWEEP_ROWS = 1024
 _MESSAGE_ENTRIES = 1 << 26
 _SCORED_ROWS = 16384
 _SCORED_PARTIAL_ROWS = 1024
-# A row gets several fillings of its holes if it repeats, or if rows are few.
-_FILLINGS = 8
-_FILLED_ROWS = 8192
 
 
 @dataclass(frozen=True)
 class Settings:
     """What the user chose. A ``learning_rate`` selects the paper's recipe.
 
-    ``clustered`` says that the starting structure came from the training rows,
+    ``states`` counts each site's states that stand for a value. ``clustered``
+    says that the starting structure came from the training rows,
     and ``variant`` that the tree is one of several that should differ.
     """
 
+    states: tuple[int, ...]
     max_bond: int
     rewire: bool = True
     batch_size: int | None = None
@@ -144,25 +144,11 @@ class Trainer:
 
     def use(self, rows: Rows, valid: Rows | None) -> None:
         """Train on ``rows`` from now on, and judge on ``valid``."""
-        self.distinct = rows
-        holes = rows.codes.min(1) < 0
-        self.scored = rows.batch(
-            _SCORED_PARTIAL_ROWS if holes.any() else _SCORED_ROWS, self.rng
-        )
-        if holes.any():
-            fillings = np.ceil(rows.weights * max(1, _FILLED_ROWS // rows.total))
-            copies = np.where(holes, fillings.clip(1, _FILLINGS), 1)
-            rows = rows.repeated(copies.astype(int))
-        self.rows, self.valid = rows, valid
+        self.filler = Filler(rows)
+        self.distinct, self.rows, self.valid = rows, self.filler.rows, valid
+        most = _SCORED_PARTIAL_ROWS if self.filler.has_holes else _SCORED_ROWS
+        self.scored = rows.batch(most, self.rng)
         self.best, self.latest_nll, self.sweeping = None, math.inf, False
-
-    def _filled(self, rows: Rows, rooted: Callable[[], Rooted]) -> Rows:
-        """``rows`` with their holes drawn afresh from the model."""
-        if rows.codes.min() >= 0:
-            return rows
-        return Rows(
-            complete(rooted(), rows.codes, self.rng, strict=False), rows.weights
-        )
 
     @property
     def sweep_rows(self) -> int:
@@ -176,12 +162,13 @@ class Trainer:
 
     def _begin_sweep(self) -> None:
         settings = self.settings
-        batch = self.rows.batch(self.sweep_rows, self.rng)
-        batch = self._filled(batch, lambda: Rooted.from_state(self.state))
+        batch = self.filler.draw(
+            self.sweep_rows, lambda: Rooted.from_state(self.state), self.rng
+        )
         if settings.learning_rate is None:
             ridge = Ridge(self.strength, self.rows.total * len(batch) / len(self.rows))
             self.recipe = Recipe.adaptive(settings.max_bond, ridge, self.temperature)
-            batch = batch.smoothed(self.sizes, self.rng)
+            batch = batch.smoothed(self.settings.states, self.rng)
         else:
             self.recipe = Recipe.paper(settings.max_bond, settings.learning_rate)
         self.walker.load(batch)
@@ -242,9 +229,9 @@ class Trainer:
 
         while True:
             if taken >= fresh_until:
-                rows = self._filled(self.rows, lambda: refiner.rooted)
-                refiner.load(rows.smoothed(self.sizes, self.rng))
-                epochs = 2 if rows is self.rows else 12
+                rows = self.filler.draw(None, lambda: refiner.rooted, self.rng)
+                refiner.load(rows.smoothed(self.settings.states, self.rng))
+                epochs = 8 if self.filler.has_holes else 2
                 fresh_until = taken + epochs * len(rows) // BATCH
             if not refiner.round(pace, progress):
                 break
