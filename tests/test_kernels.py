@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+import threadpoolctl
 from enumeration import dense_table, seeds, skewed_tree, trees
 from hypothesis import given
 from hypothesis import strategies as st
@@ -131,6 +132,15 @@ def test_an_error_on_any_thread_reaches_the_caller():
     for bad in range(4):
         with pytest.raises(ZeroDivisionError):
             kernels.share(lambda item, bad=bad: 1 / (item - bad), range(4))
+
+
+def test_overlapping_runs_give_blas_its_threads_back():
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = threadpoolctl.threadpool_info()
+        first, second = kernels.serial_blas(), kernels.serial_blas()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None), second.__exit__(None, None, None)
+        assert threadpoolctl.threadpool_info() == before
 
 
 def test_scores_do_not_depend_on_the_batch():

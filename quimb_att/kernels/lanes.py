@@ -90,6 +90,8 @@ def _address(builder: Any, pointer: Any, index: Any, vector: ir.VectorType) -> A
 @intrinsic
 def pointer(_: Any, array: Any) -> Any:
     """The first element's address. The caller must keep the array alive."""
+    if array.layout != "C":
+        raise TypeError("Kernels need C-ordered arrays.")
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data

@@ -121,8 +121,18 @@ def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
+_blas_lock = threading.Lock()
+_blas_limits: list[Any] = []
+
+
 @contextlib.contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on one thread: its idle threads spin on the cores we use."""
-    with _blas().limit(limits=1):
+    # Threads may leave in any order, so each undoes the latest limit, not its own.
+    with _blas_lock:
+        _blas_limits.append(_blas().limit(limits=1))
+    try:
         yield
+    finally:
+        with _blas_lock:
+            _blas_limits.pop().restore_original_limits()

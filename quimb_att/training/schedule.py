@@ -18,14 +18,15 @@ _TOLERANCE = 1e-3
 _STRENGTH_FACTOR = 1.6
 _STRENGTHS = (0.03, 8.0)
 _MOST_SWEEPS = 60
+# Without a limit, the sweeps of a run take about this many steps in all.
 _LEAST_SWEEPS, _STEPS = 10, 12_000
 _PAPER_PATIENCE = 10
 _PAPER_SWEEPS = 1000
 _HELD_SHARE = 0.12
 _LEAST_HELD, _MOST_HELD = 10, 5000
-_LEAST_STEPS = 512
+# The lengths of the first refinement, and of the last.
 _FIRST_STEPS = 768
-_EPOCHS = 16
+_LEAST_STEPS, _EPOCHS = 512, 16
 _WIDENING = 1.25
 # The first temperature, and how many sweeps it takes to fall to zero.
 _NEAR_ANNEALING, _FAR_ANNEALING = (0.06, 3), (0.15, 20)
@@ -111,7 +112,6 @@ def _select(trainer: Trainer, budget: Budget) -> None:
         and settings.rewire
         and not (trainer.warm or settings.clustered)
     )
-    # Without a limit of the user's, wide data get fewer sweeps.
     most = (
         math.inf if budget.limited else max(_LEAST_SWEEPS, _STEPS // len(trainer.sizes))
     )

@@ -25,6 +25,7 @@ from .start import product_state
 from .walker import Walker
 
 FIRST_STRENGTH = 0.6
+# A share of the validation NLL.
 _TIE = 5e-4
 _MOST_SWEEP_ROWS = 16384
 _LEAST_SWEEP_ROWS = 1024
@@ -38,8 +39,8 @@ class Settings:
     """What the user chose. A ``learning_rate`` selects the paper's recipe.
 
     ``states`` counts each site's states that stand for a value. ``clustered``
-    says that the starting structure came from the training rows,
-    and ``variant`` that the tree is one of several that should differ.
+    says that the starting structure came from the training rows, and ``variant``
+    that the tree is one of several that should differ.
     """
 
     states: tuple[int, ...]
@@ -76,7 +77,7 @@ class Trainer:
     warm : bool
         Whether the tensors have been fitted, so that their BMI means something.
     temperature : float
-        Of the noise, in nats, in the next sweep's choice of pairings.
+        The relative noise in the next sweep's choice of pairings.
     """
 
     def __init__(
