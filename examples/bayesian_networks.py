@@ -50,7 +50,13 @@ for kind, (above, below) in zip(
     network = nx.DiGraph(arrows)
     places = nx.kamada_kawai_layout(network.to_undirected())
     nx.draw(
-        network, places, ax=above, with_labels=True, node_color="#dde6f0", font_size=9
+        network,
+        places,
+        ax=above,
+        with_labels=True,
+        node_color="#dde6f0",
+        font_size=8,
+        node_size=170,
     )
     above.set_title(kind)
     tn.draw(data=data, ax=below)

@@ -44,6 +44,7 @@ models = {
     "2D tree": (square, slice(None)),
     "2D tree, permuted": (square, shuffle),
     "adaptive, from random": ("random", slice(None)),
+    "adaptive, from clusters": ("mutual_info", slice(None)),
 }
 figure, axes = plt.subplot_mosaic(
     "AB\nAC\nAD", figsize=(12, 6), layout="constrained", height_ratios=[3, 1, 2]
@@ -55,12 +56,12 @@ for name, (structure, pixels) in models.items():
             train[:, pixels], structure=structure, max_bond=bond, seed=0
         )
         # With no restart from a clustered tree, the moves alone find the structure.
-        rewire = structure == "random"
+        rewire = name.startswith("adaptive")
         tn.optimize(
             train[:, pixels],
             rewire=rewire,
             restart=False,
-            max_sweeps=sweeps * (4 if rewire else 1),
+            max_sweeps=sweeps * (4 if structure == "random" else 1),
             seed=0,
         )
         nlls.append(tn.nll(test[:, pixels]))

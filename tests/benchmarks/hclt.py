@@ -12,9 +12,12 @@ def their_best(train, test, seconds):
     """Their lowest test NLL within ``seconds`` of training, and when it came."""
     train, test = (torch.as_tensor(rows, dtype=torch.float32) for rows in (train, test))
     torch.manual_seed(0)
-    model, spent = timed(
-        lambda: learn_hclt_binary(train, num_hidden_cats=16, init="random")
-    )
+    torch.set_num_threads(1)
+    model, spent = timed(lambda: learn_hclt_binary(train, num_hidden_cats=16))
+    # Its transitions start uniform, which is a saddle point.
+    for logits in model.parameters():
+        if logits.shape == (1, 16, 16, 1):
+            logits.data += torch.randn_like(logits)
     adam = torch.optim.Adam(model.parameters(), lr=0.05)
 
     def epoch():

@@ -91,7 +91,7 @@ def time_jax(tn, data, repeats):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--leaves", type=int, default=1000)
+    parser.add_argument("--leaves", type=int, default=500)
     parser.add_argument("--bond", type=int, default=4)
     parser.add_argument("--batch", type=int, default=256)
     parser.add_argument("--dtype", default="float32")
