@@ -47,11 +47,12 @@ def our_time(kind, train, valid, test, target):
 
 def main():
     arguments = parser(__doc__)
+    arguments.add_argument("sets", nargs="*", default=["plants", "jester"])
     arguments.add_argument("--seconds", type=float, default=115)
     options = arguments.parse_args()
     compile_kernels()
     print_row("Data", "HCLT", "quimb_att", "Ratio")
-    for name in ("plants", "jester"):
+    for name in options.sets:
         train, valid, test = load(options.data, name)
         target, slow = their_best(train, test, options.seconds)
         for kind in (att.BornTree, att.BornMixture):
