@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import operator
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -62,14 +61,15 @@ def read_settings(
     rewire: bool,
     batch_size: int | None,
     learning_rate: float | None = None,
-    **flags: bool,
+    restart: bool = False,
+    variant: bool = False,
 ) -> Settings:
     """The user's choices, checked."""
     if max_bond is None:
         max_bond = tn.bond_limit or max(
             [DEFAULT_MAX_BOND, *map(tn.ind_size, tn.inner_inds())]
         )
-    settings = Settings(
+    return Settings(
         tuple(column.n_states for column in tn.schema.columns),
         check_bond("max_bond", max_bond),
         bool(rewire),
@@ -77,8 +77,10 @@ def read_settings(
         None
         if learning_rate is None
         else check_positive("learning_rate", learning_rate),
+        restart,
+        tn.clustered,
+        variant,
     )
-    return dataclasses.replace(settings, clustered=tn.clustered, **flags)
 
 
 def progress_bar(show: bool | None, **options: Any) -> tqdm:
