@@ -167,7 +167,9 @@ def test_missing_cells_are_neither_dropped_nor_constant(ring):
     train[np.arange(2000), rng.integers(2, 10, 2000)] = np.nan
     train[(train[:, 0] > 0) & (rng.random(2000) < 0.6), 1] = np.nan
     tn = start(train).optimize(train, seed=0)
-    assert divergence(tn, 10, 0.7) < 0.15
+    constant = np.nan_to_num(train, nan=1)
+    filled = start(constant).optimize(constant, seed=0)
+    assert divergence(tn, 10, 0.7) < divergence(filled, 10, 0.7) / 3
     assert tn.marginal(1)[1] == pytest.approx(0.5, abs=0.04)
 
 

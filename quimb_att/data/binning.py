@@ -14,6 +14,8 @@ _MAX_ATOMS = 16
 # A day, an hour, a minute, a second, a millisecond and a microsecond.
 _TIME_STEPS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1000, 1)
 
+# Tails reach past the data, and their samples must still be readable.
+_LARGEST_FITTED = 1e300
 # A roughly exponential tail past each end: where its pieces stop, in units of the
 # data's own tail length, and the training rows that each counts for.
 _MARGIN_REACH = np.array([0.5, 1.5, 4.0, 12.0])
@@ -48,6 +50,8 @@ def fit_bins(cells: Cells, whole: bool, n_bins: int | None = None) -> Binned:
     n_bins : int, optional
         The number of bins, beside the repeated values' states.
     """
+    if (huge := ~cells.holes & (abs(cells.values) > _LARGEST_FITTED)).any():
+        raise cells.error(huge, "is too large to model. Rescale the column")
     seen = cells.numbers()[~cells.holes]
     step = int(whole)
     if cells.clock is not None:

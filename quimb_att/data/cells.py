@@ -14,7 +14,7 @@ CLOCKS = ("date", "datetime", "utc", "duration")
 """The kinds of time, all held as microseconds. ``"utc"`` had a time zone."""
 
 # Differences of larger numbers overflow.
-_LARGEST = 1e300
+_LARGEST = 1e304
 
 
 class Cells(NamedTuple):

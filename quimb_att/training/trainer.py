@@ -120,11 +120,17 @@ class Trainer:
         topology = (
             cluster(couplings.links()) if recluster else self.state.topology.copy()
         )
-        self.restart(
-            product_state(
-                topology, couplings, settings.max_bond, self.state.dtype, self.rng
-            )
+        # Rounding from double leaves a trace of weight on the spare directions.
+        # At exactly zero, moving the centre would erase them.
+        dtype = self.state.dtype
+        state = product_state(
+            topology,
+            couplings,
+            settings.max_bond,
+            np.result_type(dtype, float),
+            self.rng,
         )
+        self.restart(state.astype(dtype))
         self.warm, self.latest_nll, self.strength = False, math.inf, FIRST_STRENGTH
 
     def is_product(self) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
@@ -99,6 +99,8 @@ numbers = st.one_of(
         for kind in (numbers, st.integers(-20, 120), st.integers(-(2**49), 2**49))
     )
 )
+@example([(0.0, 1), (1.46e299, 1)])
+@example([(-1e300, 1), (1e300, 1)])
 def test_any_column_is_consistent(pairs):
     values = np.repeat(*zip(*pairs, strict=True))
     kind = "continuous" if values.dtype.kind == "f" else "integer"
