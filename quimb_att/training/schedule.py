@@ -28,6 +28,7 @@ _LEAST_HELD, _MOST_HELD = 10, 5000
 _FIRST_STEPS = 768
 _LEAST_STEPS, _EPOCHS = 512, 16
 _WIDENING = 1.25
+_SETTLING_SWEEPS, _FEW_SITES = 5, 64
 # The first temperature, and how many sweeps it takes to fall to zero.
 _NEAR_ANNEALING, _FAR_ANNEALING = (0.06, 3), (0.15, 20)
 
@@ -181,6 +182,13 @@ def run_default(
     steps = chosen.refined_steps if chosen else 0
     if steps or trainer.sweep_rows < len(rows):
         trainer.refine(steps or len(rows) // BATCH * 4, POLISH, budget.part(0.95))
+        # A refinement can win on a structure that the moves have not settled.
+        for _ in range(_SETTLING_SWEEPS * (len(trainer.sizes) <= _FEW_SITES)):
+            if budget.spent or trainer.sweep_rows < len(rows):
+                break
+            _last_sweep(trainer, budget)
+            if not trainer.history[-1].rewirings:
+                break
     else:
         _last_sweep(trainer, budget)
     return chosen
