@@ -5,9 +5,11 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
+import numpy as np
 import psutil
 
 MAX_BOND = 512
+Seed = int | np.random.Generator | None
 
 
 def check_count(name: str, value: Any, least: int = 1) -> int:

@@ -16,12 +16,10 @@ from .data import MISSING, Schema
 from .inference import likelihood, marginals, sampling
 from .inference.evidence import refuse_impossible
 from .inference.information import pair_information
-from .limits import check_count, check_memory
+from .limits import Seed, check_count, check_memory
 from .training.rows import checked_weights
 from .tree.network import to_backend
 from .tree.rooted import Rooted
-
-Seed = int | np.random.Generator | None
 
 
 class Queries:

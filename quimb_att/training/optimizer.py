@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from .. import kernels
 from ..data import Schema
 from ..inference.snapshot import check_site_sizes
-from ..limits import check_bond, check_count, check_memory, check_positive
+from ..limits import Seed, check_bond, check_count, check_memory, check_positive
 from ..tree.network import read_layout, read_state, write_state
 from ..tree.random import feasible_sizes
 from ..tree.state import TreeState
@@ -25,7 +25,6 @@ from .start import single_precision
 from .trainer import Settings, Trainer
 
 DEFAULT_MAX_BOND = 48
-Seed = int | np.random.Generator | None
 Callback = Callable[["BMIGuidedOptimizer"], Any]
 
 
