@@ -68,7 +68,7 @@ for name, (structure, pixels) in models.items():
     print(f"{name}: test NLL {np.round(nlls, 1)} at bonds {bonds}", flush=True)
     axes["A"].plot(bonds, nlls, "o--" if "permuted" in name else "o-", label=name)
 axes["A"].set(xlabel="largest bond", ylabel="test NLL (nats)", xticks=bonds)
-axes["A"].legend(frameon=False)
+axes["A"].legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
 tn.draw_ranking((side, side), ax=axes["B"])
 
 

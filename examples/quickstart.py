@@ -15,6 +15,6 @@ tn.optimize(train, seed=0)
 truth = -att.datasets.ising_ring_log_prob(spins[10_000:], coupling=0.8).mean()
 print(f"Test NLL after training:  {tn.nll(test):.3f} (the true model's: {truth:.3f})")
 
-figure = tn.draw(labels=places, groups=places, return_fig=True)
+figure = tn.draw(labels=places, groups=places, legend=False, return_fig=True)
 figure.savefig("quickstart.png", dpi=110)
-print("Saved quickstart.png: its leaves are labelled with their places on the ring.")
+print("Saved quickstart.png: its leaves are numbered by their places on the ring.")
