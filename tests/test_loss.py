@@ -8,15 +8,13 @@ import pytest
 import quimb.tensor as qtn
 import torch
 from dense_trees import dense, on_backend, rough_tree
+from enumeration import dense_table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from quimb_att.inference import levels
-from quimb_att.inference.loss import (
-    amplitude_contraction_tree,
-    amplitude_network,
-    nll_loss,
-)
+from quimb_att import amplitude_contraction_tree, amplitude_network, nll_loss
+from quimb_att.inference import levels, links
+from quimb_att.tree.network import read_layout
 from quimb_att.tree.random import gaussian
 
 
@@ -27,8 +25,7 @@ def rows_for(sizes, rows=12, holes=0.0, seed=0):
 
 
 def dense_nll(tn, data):
-    table = abs(dense(tn)) ** 2
-    table /= table.sum()
+    table = dense_table(tn)
     rows = [tuple(slice(None) if np.isnan(x) else int(x) for x in row) for row in data]
     return -np.mean([np.log(table[row].sum()) for row in rows])
 
@@ -67,17 +64,13 @@ def test_the_loss_is_the_dense_nll(sizes, bond, dtype, holes, seed):
     assert nll_loss(tn, data) == pytest.approx(dense_nll(tn, data), abs=1e-9)
 
 
-@pytest.mark.parametrize("backend", ["autograd", "torch", "jax"])
-@pytest.mark.parametrize(("dtype", "holes"), [("float64", 0.3), ("complex128", 0.0)])
-def test_gradients_match_finite_differences(backend, dtype, holes):
-    sizes = [2, 3, 2, 6, 2, 2, 2]
-    tn, data = rough_tree(sizes, dtype=dtype), rows_for(sizes, holes=holes)
+def assert_dense_gradient(backend, tn, data):
     with jax.enable_x64():
         loss, gradient = loss_and_gradient(backend, tn, data)
     assert loss == pytest.approx(dense_nll(tn, data))
     rng = np.random.default_rng(1)
     for node, array in enumerate(tn.arrays):
-        step = 1e-6 * gaussian(array.shape, dtype, rng)
+        step = 1e-6 * gaussian(array.shape, tn.dtype, rng)
         ends = []
         for sign in (1, -1):
             arrays = list(tn.arrays)
@@ -85,6 +78,63 @@ def test_gradients_match_finite_differences(backend, dtype, holes):
             ends.append(dense_nll(with_arrays(tn, arrays), data))
         slope = np.vdot(gradient[node], step).real
         assert slope == pytest.approx((ends[0] - ends[1]) / 2, rel=1e-5, abs=1e-13)
+
+
+@pytest.mark.parametrize("backend", ["autograd", "torch", "jax"])
+@pytest.mark.parametrize(("dtype", "holes"), [("float64", 0.3), ("complex128", 0.0)])
+def test_gradients_match_finite_differences(backend, dtype, holes):
+    sizes = [2, 3, 2, 6, 2, 2, 2]
+    tn, data = rough_tree(sizes, dtype=dtype), rows_for(sizes, holes=holes)
+    assert_dense_gradient(backend, tn, data)
+
+
+@pytest.fixture
+def short_folds(monkeypatch):
+    """Fold even chains that are short enough to enumerate."""
+    monkeypatch.setattr(links, "_LEAST_CHAIN", 2)
+    monkeypatch.setattr(links, "_FOLD_STATES", 9)
+
+
+def folded_chain(sizes, **options):
+    tn = rough_tree(sizes, structure="chain", **options)
+    shapes = tuple(array.shape for array in tn.arrays)
+    assert levels.schedule(read_layout(tn), shapes, loops=False, fold=True).folds
+    return tn
+
+
+@pytest.mark.usefixtures("short_folds")
+@pytest.mark.parametrize("backend", ["autograd", "torch"])
+@pytest.mark.parametrize(
+    ("sizes", "dtype"),
+    [([2] * 13, "float64"), ([2, 3, 3, 3, 2, 3, 3, 3, 3, 5], "complex128")],
+)
+def test_a_folded_chain_has_the_dense_loss_and_gradient(backend, sizes, dtype):
+    assert_dense_gradient(backend, folded_chain(sizes, dtype=dtype), rows_for(sizes))
+
+
+@pytest.mark.usefixtures("short_folds")
+def test_second_derivatives_of_a_folded_chain():
+    tn, data = folded_chain([2] * 11, dtype="float64"), rows_for([2] * 11)
+    arrays = [torch.tensor(array, requires_grad=True) for array in tn.arrays]
+    assert torch.autograd.gradgradcheck(
+        lambda *a: nll_loss(with_arrays(tn, a), data), arrays, fast_mode=True
+    )
+
+
+def test_rare_and_unknown_states_on_a_long_chain():
+    # Independent sites, each in state 1 with probability 1e-24.
+    tn = folded_chain([2] * 60, bond=1, dtype="float32")
+    for tensor in tn:
+        tensor.modify(data=np.ones_like(tensor.data))
+    for ind in tn.site_inds:
+        (tid,) = tn.ind_map[ind]
+        tn.tensor_map[tid].multiply_index_diagonal_(ind, np.float32([1, 1e-12]))
+    loss, gradient = loss_and_gradient("torch", tn, np.ones((1, 60), int))
+    assert loss == pytest.approx(60 * 24 * np.log(10), rel=1e-5)
+    assert all(np.isfinite(g).all() for g in gradient)
+    codes = torch.zeros((1, 60), dtype=torch.int8)
+    codes[0, 15] = 2
+    assert nll_loss(on_backend(tn, "torch"), codes, states=True) == np.inf
 
 
 def test_jax_agrees_when_the_schedule_has_several_loops(monkeypatch):
@@ -103,7 +153,7 @@ def test_two_thousand_sites_stay_finite_in_single_precision(structure):
     tn = rough_tree([2] * 2000, 2, structure=structure, dtype="float32")
     tn.multiply_each_(1e20)
     data = rows_for([2] * 2000, rows=4)
-    expected = nll_loss(tn.astype("float64"), data)
+    expected = nll_loss(tn.astype("float64"), data, missing=True)  # Never folded.
     loss, gradient = loss_and_gradient("torch", tn, data)
     assert loss == pytest.approx(expected, rel=1e-3)
     assert all(np.isfinite(g).all() and g.any() for g in gradient)

@@ -17,7 +17,8 @@ import numpy as np
 
 from ..data import MISSING
 from ..tree.network import to_backend
-from .levels import Family, Schedule, Stage
+from .levels import SPARE_SITES, Family, Folds, Schedule, Stage
+from .links import Shape
 
 _NO_SITE = -2
 
@@ -27,6 +28,7 @@ class _Ascent:
 
     A message is ``(slots, bond, rows)`` for amplitudes, and
     ``(slots, rows, bond, bond)`` where ket and bra are contracted together.
+    There a site's message is diagonal, and is kept as ``(slots, rows, 1, size)``.
     """
 
     def __init__(self, plan: Schedule, arrays: Sequence[Any], backend: str) -> None:
@@ -36,11 +38,26 @@ class _Ascent:
         self.dtype = np.result_type(
             np.float32, *set(map(ar.get_dtype_name, arrays))
         ).name
+        self.tiny = float(np.finfo(self.dtype).tiny)
+        self.log_gains: Any = None
+        self.ranges: dict[int, Any] = {}
         identity = self.constant(np.eye(plan.middle_size, dtype=self.dtype)[None])
-        tables = [self.table(family, [*arrays, identity]) for family in plan.families]
+        arrays = [*arrays, identity]
+        if plan.folds:
+            folded, self.log_peaks = self.fold(plan.folds, arrays)
+            for node, tensor in zip(plan.folds.nodes, folded, strict=True):
+                arrays[node] = tensor
+        tables = [self.table(family, arrays) for family in plan.families]
         self.tensors = [
             {family: next(tables[family]) for family in stage.inputs}
             for stage in plan.stages
+        ]
+        self.inputs = [
+            {
+                f: self.constant(i[0] if s.levels == 1 else i)
+                for f, i in s.inputs.items()
+            }
+            for s in plan.stages
         ]
 
     def constant(self, array: np.ndarray) -> Any:
@@ -52,8 +69,10 @@ class _Ascent:
         # In torch, the gradient of plain indexing is several times slower.
         return array.index_select(0, rows) if self.backend == "torch" else array[rows]
 
-    def resize(self, array: Any, shape: Sequence[int], before: int = 0) -> Any:
+    def resize(self, array: Any, shape: Shape, before: int = 0) -> Any:
         """Cut or pad with zeros to ``shape``, after ``before`` leading zeros."""
+        if array.shape == shape:
+            return array
         if any(old > new for old, new in zip(array.shape, shape, strict=True)):
             array = array[tuple(map(slice, shape))]
         widths = [(0, new - old) for old, new in zip(array.shape, shape, strict=True)]
@@ -68,7 +87,7 @@ class _Ascent:
     def rescale(self, array: Any, axes: tuple[int, ...]) -> tuple[Any, Any]:
         xp = self.xp
         scale = xp.amax(xp.abs(xp.stop_gradient(array)), axes, keepdims=True)
-        scale = scale + (scale == 0)
+        scale = scale + (scale < self.tiny)
         return array * (1 / scale), scale
 
     def table(self, family: Family, arrays: Sequence[Any]) -> Any:
@@ -89,26 +108,77 @@ class _Ascent:
         parts = xp.split(table, family.splits) if family.splits else [table]
         return (parts[stage] for stage in range(len(family.splits) + 1))
 
-    def leaves(self, codes: Any, size: int, doubled: bool) -> Any:
-        """The messages of sites in the states ``codes``, shaped ``(width, rows)``."""
-        xp = self.xp
-        states = self.constant(np.arange(size, dtype=np.int32))
+    def fold(self, folds: Folds, arrays: Sequence[Any]) -> tuple[Any, Any]:
+        """The folds' tensors, and the log of the scale taken from each link's states.
+
+        With one scale a link, a fold's entries for a rare row would underflow.
+        """
+        xp, (length, count) = self.xp, folds.sites.shape
+        bond, size, _ = folds.links.shape
+        links, peaks = self.rescale(next(self.table(folds.links, arrays)), (1, 3))
+        product, *rest = xp.reshape(links, (length, count, bond, size * bond))
+        for link in rest:
+            product = xp.matmul(xp.reshape(product, (count, -1, bond)), link)
+        log_peaks = xp.reshape(xp.log(peaks), (length, count, size))
+        return xp.reshape(product, (count, bond, -1, bond)), log_peaks
+
+    def join_sites(self, folds: Folds, codes: Any) -> tuple[Any, Any]:
+        """``codes`` and the folds' joint states, and each row's lost log-amplitude.
+
+        It also sets ``log_gains``, which give the lost scales back to the norm.
+        """
+        xp, (length, count, size) = self.xp, self.log_peaks.shape
+        own = self.take(codes, self.constant(folds.sites.ravel()))
+        own = xp.reshape(own, (length, count, -1))
+        matches = own[:, :, None] == self.states(size)[:, None]
+        matches = xp.astype(matches, ar.get_dtype_name(self.log_peaks))
+        lost = xp.sum(matches * self.log_peaks[..., None], axis=(0, 1, 2))
+        joint, logs = own[0], self.log_peaks[0]
+        for states, peaks in zip(own[1:], self.log_peaks[1:], strict=True):
+            joint = size * joint + states
+            logs = xp.reshape(logs[:, :, None] + peaks[:, None], (count, -1))
+        joint = xp.where(xp.sum(matches, axis=(0, 2)) == length, joint, _NO_SITE)
+        shape = (len(codes) + count, size**length)
+        self.log_gains = self.resize(2 * logs, shape, before=len(codes))
+        return self.join([codes, joint]), lost
+
+    def states(self, size: int) -> Any:
+        """A range. Only torch needs a copy, and jax could not keep one past a loop."""
+        if self.backend != "torch":
+            return np.arange(size, dtype=np.int32)
+        if size not in self.ranges:
+            self.ranges[size] = self.constant(np.arange(size, dtype=np.int32))
+        return self.ranges[size]
+
+    def leaves(self, codes: Any, sites: Any, size: int, doubled: bool) -> Any:
+        """The messages of ``sites``, in the states ``codes``."""
+        xp, codes, states = self.xp, self.take(codes, sites), self.states(size)
         if not doubled:
             return xp.astype(codes[:, None, :] == states[:, None], self.dtype)
         codes = codes[:, :, None, None]
-        allowed = (codes == states) | (codes == MISSING)
-        return xp.astype(allowed & (states[:, None] == states), self.dtype)
+        weights = xp.astype((codes == states) | (codes == MISSING), self.dtype)
+        if self.log_gains is not None:
+            logs = self.resize(self.take(self.log_gains, sites), (len(sites), size))
+            weights = weights * xp.exp(logs)[:, None, None]
+        return weights
 
     def contract(self, tensors: Any, left: Any, right: Any, doubled: bool) -> Any:
         xp = self.xp
         width, a, b, c = tensors.shape
+        if not doubled and b > 2 * a:
+            # A wide side goes first, which keeps the intermediate small.
+            flat = xp.reshape(xp.swapaxes(tensors, 2, 3), (width, a * c, b))
+            matrices = xp.reshape(xp.matmul(flat, left), (width, a, c, -1))
+            return xp.sum(matrices * right[:, None], axis=2)
         flat = xp.reshape(tensors, (width, a, b * c))
         if not doubled:
             pairs = left[:, :, None, :] * right[:, None, :, :]
             return xp.matmul(flat, xp.reshape(pairs, (width, b * c, -1)))
-        ket = xp.matmul(xp.reshape(tensors, (width, 1, a * b, c)), right)
+        ket = xp.reshape(tensors, (width, 1, a * b, c))
+        ket = ket * right if right.shape[2] == 1 else xp.matmul(ket, right)
         ket = xp.reshape(ket, (width, -1, a, b, c))
-        ket = xp.matmul(xp.swapaxes(left, 2, 3)[:, :, None], ket)
+        left = xp.swapaxes(left, 2, 3)[:, :, None]
+        ket = left * ket if left.shape[4] == 1 else xp.matmul(left, ket)
         ket = xp.reshape(ket, (width, -1, b * c))
         both = xp.matmul(ket, xp.swapaxes(xp.conj(flat), 1, 2))
         return xp.reshape(both, (width, -1, a, a))
@@ -127,24 +197,28 @@ class _Ascent:
         def shape(slots: int, size: int) -> tuple[int, ...]:
             return (slots, rows, size, size) if doubled else (slots, size, rows)
 
+        if not stage.direct:
+            pool = self.resize(pool, (1 + len(pool), *pool.shape[1:]), before=1)
         outputs = []
         for family, (tensors, inputs) in batches.items():
             width = tensors.shape[0]
             sides = []
             for side, size in enumerate(tensors.shape[2:]):
                 from_pool, from_sites = stage.sources[family][side]
-                terms = []
-                if from_pool:
-                    below = self.take(pool, inputs[side, 0])
-                    terms.append(self.resize(below, shape(width, size)))
                 if from_sites:
-                    states = self.take(codes, inputs[side, 1])
-                    terms.append(self.leaves(states, size, doubled))
-                sides.append(sum(terms[1:], terms[0]))
+                    message = self.leaves(codes, inputs[side, 1], size, doubled)
+                if from_pool:
+                    below = pool if stage.direct else self.take(pool, inputs[side, 0])
+                    below = self.resize(below, shape(width, size))
+                    if from_sites and doubled:
+                        states = self.states(size)
+                        message = message * (states[:, None] == states)
+                    message = below + message if from_sites else below
+                sides.append(message)
             messages = self.contract(tensors, sides[0], sides[1], doubled)
             outputs.append(self.resize(messages, shape(width, self.plan.bond)))
         messages, scales = self.rescale(self.join(outputs), (2, 3) if doubled else (1,))
-        pool = self.resize(messages, shape(stage.slots, self.plan.bond), before=1)
+        pool = self.resize(messages, shape(stage.slots, self.plan.bond))
         return pool, xp.reshape(xp.sum(xp.log(scales), axis=0), (rows,))
 
     def log_weights(self, codes: Any, doubled: bool) -> Any:
@@ -153,21 +227,15 @@ class _Ascent:
         shape = (rows, bond, bond) if doubled else (bond, rows)
         pool = self.constant(np.zeros((1, *shape), self.dtype))
         logs = []
-        for stage, tensors in zip(self.plan.stages, self.tensors, strict=True):
+        stages = zip(self.plan.stages, self.tensors, self.inputs, strict=True)
+        for stage, tensors, inputs in stages:
             level = functools.partial(self.level, stage, codes, doubled)
             if stage.levels == 1:
-                batches = {
-                    f: (t, self.constant(stage.inputs[f][0]))
-                    for f, t in tensors.items()
-                }
-                pool, log = level(pool, batches)
+                pool, log = level(pool, {f: (t, inputs[f]) for f, t in tensors.items()})
                 logs.append(log[None])
             else:
                 batches = {
-                    f: (
-                        xp.reshape(t, (stage.levels, -1, *t.shape[1:])),
-                        stage.inputs[f],
-                    )
+                    f: (xp.reshape(t, (stage.levels, -1, *t.shape[1:])), inputs[f])
                     for f, t in tensors.items()
                 }
                 pool = self.resize(pool, (stage.slots, *shape))
@@ -176,7 +244,7 @@ class _Ascent:
                 level = jax.checkpoint(level, prevent_cse=False)
                 pool, log = jax.lax.scan(level, pool, batches)
                 logs.append(log)
-        slot = self.plan.top_slot
+        slot = self.plan.top_slot - 1
         top = pool[slot, :, 0, 0] if doubled else pool[slot, 0]
         log = xp.log(xp.abs(top)) + xp.sum(self.join(logs), axis=0)
         return log if doubled else 2 * log
@@ -187,14 +255,15 @@ def _log_probs(
 ) -> Any:
     ascent = _Ascent(plan, arrays, backend)
     xp = ascent.xp
-    rows, n = codes.shape
-    # Row 0 is no site, and the last two rows stand in for sites of size one.
-    blank = ascent.constant(np.full((1, rows), _NO_SITE, np.int32))
-    codes = xp.concatenate([blank, codes.T, 0 * blank, 0 * blank], axis=0)
-    unobserved = np.full((n + 3, 1), MISSING, np.int32)
+    blank = ascent.constant(np.full((1, len(codes)), _NO_SITE, np.int32))
+    codes = xp.concatenate([blank, codes.T, *[0 * blank] * SPARE_SITES], axis=0)
+    lost = 0.0
+    if plan.folds:
+        codes, lost = ascent.join_sites(plan.folds, codes)
+    unobserved = np.full((len(codes), 1), MISSING, np.int32)
     unobserved[0] = _NO_SITE
     log_norm = ascent.log_weights(ascent.constant(unobserved), doubled=True)
-    return ascent.log_weights(codes, doubled=missing) - log_norm
+    return ascent.log_weights(codes, doubled=missing) + 2 * lost - log_norm
 
 
 @functools.lru_cache(maxsize=16)

@@ -1,9 +1,9 @@
 """A schedule that contracts a tree in a few large batches, deepest first.
 
 Tensors of like size form a *family*, padded to one shape. Each *level* holds
-the tensors at one depth, and reads the messages of the level below from a pool
-whose slot 0 is zero. Consecutive levels padded to one width form a *stage*,
-which jax compiles as a single loop.
+the tensors at one depth, and reads the messages of the level below from a pool,
+whose slots count from 1 so that 0 can mean none. Consecutive levels padded to one
+width form a *stage*, which jax compiles as a single loop.
 """
 
 from __future__ import annotations
@@ -17,10 +17,12 @@ import numpy as np
 
 from ..tree.network import Layout
 from ..tree.topology import NO_NODE
+from .links import Node, Shape, find_folds, hang
 
-Shape = tuple[int, ...]
 # Idle places that cost about as much to run as one more loop costs to compile.
 _IDLE_ALLOWANCE = 128
+# Sites of size one, which pad a tree of fewer than three.
+SPARE_SITES = 2
 
 
 class Stack(NamedTuple):
@@ -45,13 +47,27 @@ class Stage(NamedTuple):
 
     The middle axes are left or right, then pool slot or site. Sites count
     from 1, and 0 means that the input is not of that kind. ``sources`` says
-    which of the four are used at all.
+    which of the four are used at all. A ``direct`` stage reads the whole pool
+    once and in order, so it needs no look-up.
     """
 
     inputs: dict[int, np.ndarray]
     sources: dict[int, np.ndarray]
     levels: int
     slots: int
+    direct: bool
+
+
+class Folds(NamedTuple):
+    """The links of every fold, in the order of their ``(length, folds)`` sites.
+
+    Each fold stands in for its first link, among ``nodes``. Their joint sites are
+    numbered after all others.
+    """
+
+    links: Family
+    sites: np.ndarray
+    nodes: list[int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,70 +76,65 @@ class Schedule:
 
     families: list[Family]
     stages: list[Stage]
+    folds: Folds | None
     middle_size: int
     top_slot: int
     bond: int
 
 
-class _Node(NamedTuple):
-    number: int
-    shape: Shape
-    axes: Shape
-    # On each side, the node below or NO_NODE, and the site from 1 or 0.
-    below: list[tuple[int, int]]
-
-    @property
-    def oriented(self) -> Shape:
-        return tuple(self.shape[axis] for axis in self.axes)
-
-    @property
-    def size_class(self) -> Shape:
-        """Sizes up to 4, up to 16, ... go together, which bounds the padding."""
-        return tuple(
-            max((size - 1).bit_length() + 1, 2) // 2 for size in self.oriented[1:]
-        )
+def _size_class(node: Node) -> Shape:
+    """Sizes up to 4, up to 16, ... go together, which bounds the padding."""
+    return tuple(max((size - 1).bit_length() + 1, 2) // 2 for size in node.oriented[1:])
 
 
-def _levels(layout: Layout, shapes: tuple[Shape, ...]) -> list[list[_Node]]:
-    topology = layout.topology
-    shapes = tuple((*shape, 1, 1)[:3] for shape in shapes)
-    root = topology.middle()
-    axis = int(np.argmax(topology.legs[root]))
-    middle, size = topology.legs[root][axis], shapes[root][axis]
-
-    def source(node: int, edge: int) -> tuple[int, int]:
-        return topology.across(node, edge), edge + 1 if edge < topology.n_leaves else 0
-
-    top = _Node(
-        len(shapes), (1, size, size), (0, 1, 2), [(root, 0), source(root, middle)]
+def _family(parts: list[list[Node]]) -> Family:
+    """The family that yields these tensors, a part at a time."""
+    alike: dict[tuple[Shape, Shape], list[int]] = defaultdict(list)
+    members = {node.number: node for part in parts for node in part}
+    for node in members.values():
+        alike[node.shape, node.axes].append(node.number)
+    stacked = (number for numbers in alike.values() for number in numbers)
+    row = {number: position for position, number in enumerate(stacked)}
+    return Family(
+        tuple(Stack(tuple(numbers), *key) for key, numbers in alike.items()),
+        tuple(np.max([node.oriented for node in members.values()], 0).tolist()),
+        np.array([row[node.number] for part in parts for node in part], np.int32),
+        np.cumsum([len(part) for part in parts])[:-1].tolist(),
     )
+
+
+def _fold(nodes: dict[int, Node], first_site: int) -> Folds | None:
+    """Replace runs of links in ``nodes`` by folds, if there are any."""
+    runs = find_folds(nodes)
+    if not runs:
+        return None
+    steps = list(zip(*runs, strict=True))
+    links = _family([[link for step in steps for link in step]])
+    bond, size = max(links.shape[::2]), links.shape[1]
+    for site, run in enumerate(runs, first_site):
+        number, below = run[0].number, [(NO_NODE, site), run[-1].below[1]]
+        nodes[number] = Node(number, (bond, size ** len(run), bond), (0, 1, 2), below)
+    return Folds(
+        links._replace(shape=(bond, size, bond)),
+        np.array([[link.below[0][1] for link in step] for step in steps], np.int32),
+        [link.number for link in steps[0]],
+    )
+
+
+def _levels(nodes: dict[int, Node], top: Node) -> list[list[Node]]:
     levels = [[top]]
-    frontier = [(node, middle) for node in topology.ends[middle]]
-    while frontier:
-        level, deeper = [], []
-        for node, up in frontier:
-            legs, shape = topology.legs[node], shapes[node]
-            sides = [axis for axis in range(3) if legs[axis] != up]
-            sides.sort(key=shape.__getitem__, reverse=True)
-            below = [source(node, legs[axis]) for axis in sides]
-            level.append(_Node(node, shape, (legs.index(up), *sides), below))
-            deeper += [
-                (child, legs[axis])
-                for axis, (child, _) in zip(sides, below, strict=True)
-                if child != NO_NODE
-            ]
-        levels.append(level)
-        frontier = deeper
+    while below := [c for node in levels[-1] for c, _ in node.below if c != NO_NODE]:
+        levels.append([nodes[child] for child in below])
     return levels[::-1]
 
 
-def _runs(levels: list[list[_Node]], loops: bool) -> list[list[list[_Node]]]:
+def _runs(levels: list[list[Node]], loops: bool) -> list[list[list[Node]]]:
     """Cut the levels into runs that padding makes at most twice as large."""
-    runs: list[list[list[_Node]]] = []
+    runs: list[list[list[Node]]] = []
     widths: Counter[Shape] = Counter()
     work = 0
     for level in levels:
-        own = Counter(node.size_class for node in level)
+        own = Counter(map(_size_class, level))
         widths, work = widths | own, work + len(level)
         if (
             loops
@@ -138,59 +149,46 @@ def _runs(levels: list[list[_Node]], loops: bool) -> list[list[list[_Node]]]:
 
 
 @functools.lru_cache(maxsize=16)
-def schedule(layout: Layout, shapes: tuple[Shape, ...], loops: bool) -> Schedule:
+def schedule(
+    layout: Layout, shapes: tuple[Shape, ...], *, loops: bool, fold: bool
+) -> Schedule:
     """Plan the contraction. Without ``loops``, every level is its own stage."""
-    levels = _levels(layout, shapes)
-    members: dict[Shape, dict[tuple[Shape, Shape], list[int]]] = {}
-    for node in (node for level in levels for node in level):
-        stacks = members.setdefault(node.size_class, defaultdict(list))
-        stacks[node.shape, node.axes].append(node.number)
-    family_of = {size_class: family for family, size_class in enumerate(members)}
-    row = {
-        index: position
-        for stacks in members.values()
-        for position, index in enumerate(i for s in stacks.values() for i in s)
-    }
+    nodes = hang(layout, shapes)
+    top = nodes[len(shapes)]
+    folds = _fold(nodes, 1 + layout.n_sites + SPARE_SITES) if fold else None
+    levels = _levels(nodes, top)
+    classes = dict.fromkeys(_size_class(node) for level in levels for node in level)
 
     stages = []
-    orders: list[list[np.ndarray]] = [[] for _ in members]
+    parts: list[list[list[Node]]] = [[] for _ in classes]
     slot = {NO_NODE: 0}
     filled = 0
     for run in _runs(levels, loops):
         inputs, used = {}, 0
         groups = []
-        for size_class, family in family_of.items():
-            lanes = [[n for n in level if n.size_class == size_class] for level in run]
+        for family, size_class in enumerate(classes):
+            lanes = [[n for n in lvl if _size_class(n) == size_class] for lvl in run]
             if width := max(map(len, lanes)):
                 groups.append((family, lanes, width))
                 for lane in lanes:
                     slot.update({n.number: 1 + used + i for i, n in enumerate(lane)})
                 used += width
         for family, lanes, width in groups:
-            order = np.zeros((len(run), width), np.int32)
             inputs[family] = np.zeros((len(run), 2, 2, width), np.int32)
             for step, lane in enumerate(lanes):
                 for i, node in enumerate(lane):
-                    order[step, i] = row[node.number]
                     inputs[family][step, ..., i] = [(slot[c], s) for c, s in node.below]
-            orders[family].append(order.ravel())
+            # An idle place reads zeros, so any tensor will do there.
+            idle = max(lanes, key=len)[:1] * width
+            parts[family].append([n for lane in lanes for n in (lane + idle)[:width]])
         # A loop's pool keeps one size, so it must also hold what enters it.
-        slots = 1 + max(used, filled * (len(run) > 1))
+        slots = max(used, filled * (len(run) > 1))
         sources = {f: np.any(table, axis=(0, 3)) for f, table in inputs.items()}
-        stages.append(Stage(inputs, sources, len(run), slots))
-        filled = used
+        reads = [s.tolist() for i in inputs.values() for s in i[0, :, 0] if s.any()]
+        direct = len(run) == 1 and reads == [list(range(1, filled + 1))]
+        stages.append(Stage(inputs, sources, len(run), slots, direct))
+        filled = slots
 
-    families = []
-    for stacks, parts in zip(members.values(), orders, strict=True):
-        padded = np.max([[shape[axis] for axis in axes] for shape, axes in stacks], 0)
-        families.append(
-            Family(
-                tuple(Stack(tuple(nodes), *key) for key, nodes in stacks.items()),
-                tuple(padded.tolist()),
-                np.concatenate(parts),
-                np.cumsum([len(part) for part in parts])[:-1].tolist(),
-            )
-        )
+    families = list(map(_family, parts))
     bond = max(family.shape[0] for family in families)
-    top = levels[-1][0]
-    return Schedule(families, stages, top.shape[1], slot[top.number], bond)
+    return Schedule(families, stages, folds, top.shape[1], slot[top.number], bond)

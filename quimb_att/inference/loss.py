@@ -12,11 +12,9 @@ import quimb.tensor as qtn
 
 from ..data import MISSING, Schema
 from ..tree.network import read_layout, to_backend, to_host
-from .amplitudes import amplitude_contraction_tree, amplitude_network, schema_of
+from .amplitudes import schema_of
 from .ascent import log_prob_function
 from .levels import schedule
-
-__all__ = ["amplitude_contraction_tree", "amplitude_network", "nll_loss"]
 
 _INVALID = -3
 
@@ -83,7 +81,9 @@ def nll_loss(
     if backend == "torch" and isinstance(codes, np.ndarray):
         codes = to_backend(codes, arrays[0])
 
-    plan = schedule(layout, tuple(tuple(a.shape) for a in arrays), backend == "jax")
+    shapes, loops = tuple(tuple(a.shape) for a in arrays), backend == "jax"
+    # A compiled loop has no calls to save, and a fold's state cannot be half missing.
+    plan = schedule(layout, shapes, loops=loops, fold=not (loops or missing))
     with np.errstate(divide="ignore"):
         log_probs = log_prob_function(plan, backend, missing)(arrays, codes)
     return -ar.do("mean", log_probs, like=backend) - offset
