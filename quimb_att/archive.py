@@ -50,7 +50,7 @@ def write_archive(
     kind : str
         What the file holds, for the reader to dispatch on.
     header : mapping
-        Anything that JSON can hold. Tuples come back as lists.
+        Anything that JSON can hold, and NumPy scalars. Tuples come back as lists.
     arrays : mapping of str to array
         NumPy arrays of numbers, booleans, text or dates.
     """
@@ -65,7 +65,8 @@ def write_archive(
             "kind": kind,
             "header": dict(header),
             "arrays": list(arrays),
-        }
+        },
+        default=_plain_scalar,
     )
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
@@ -83,6 +84,12 @@ def write_archive(
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _plain_scalar(value: Any) -> Any:
+    if isinstance(value, np.bool_ | np.integer | np.floating):
+        return value.item()
+    raise TypeError(f"Cannot save {value!r}, a {type(value).__name__}.")
 
 
 def _write_members(
@@ -136,6 +143,16 @@ def read_archive(path: PathLike) -> tuple[str, dict[str, Any], dict[str, np.ndar
         f"{path} has format {manifest['format']}, which is newer than the format "
         f"{FORMAT} that this version reads: upgrade quimb_att."
     )
+
+
+def read_kind(
+    path: PathLike, kind: str
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header and arrays of a file that must hold this kind of model."""
+    found, header, arrays = read_archive(path)
+    if found != kind:
+        raise ValueError(f"{path} holds a {found!r}, not a {kind!r}: use att.load.")
+    return header, arrays
 
 
 def _check_sizes(archive: zipfile.ZipFile, file_size: int) -> None:

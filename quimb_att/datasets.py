@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-__all__ = ["bayesian_network", "ising_ring", "ising_ring_log_prob", "random_patterns"]
+from .limits import Seed, check_count
 
-Seed = int | np.random.Generator | None
+__all__ = ["bayesian_network", "ising_ring", "ising_ring_log_prob", "random_patterns"]
 
 
 def _path(*variables: int) -> list[tuple[int, int]]:
@@ -18,11 +18,6 @@ _ARROWS = {
     "branching": _path(*range(12)) + _path(6, *range(12, 17)),
     "collision": _path(*range(5), 10) + _path(*range(5, 17)),
 }
-
-
-def _check_count(name: str, count: int, least: int) -> None:
-    if not isinstance(count, int | np.integer) or count < least:
-        raise ValueError(f"{name} must be an integer >= {least}, not {count!r}.")
 
 
 def random_patterns(
@@ -47,9 +42,9 @@ def random_patterns(
     -------
     ndarray of uint8, shape (n_patterns, n_bits)
     """
-    _check_count("n_patterns", n_patterns, 1)
-    _check_count("n_random", n_random, 1)
-    _check_count("n_bits", n_bits, 2 * n_random)
+    check_count("n_patterns", n_patterns)
+    check_count("n_random", n_random)
+    check_count("n_bits", n_bits, 2 * n_random)
     if n_patterns > 4 ** int(n_random):
         raise ValueError(
             f"{2 * n_random} random bits cannot make {n_patterns} distinct patterns: "
@@ -95,7 +90,7 @@ def bayesian_network(
         raise ValueError(f"kind must be one of {list(_ARROWS)}, not {kind!r}.")
     if not 0 <= r <= 1:
         raise ValueError(f"r must be a probability, not {r!r}.")
-    _check_count("n_rows", n_rows, 1)
+    check_count("n_rows", n_rows)
     rng = np.random.default_rng(seed)
     arrows = list(_ARROWS[kind])
     data = np.empty((n_rows, len(arrows) + 1), np.uint8)
@@ -139,8 +134,8 @@ def ising_ring(
     ndarray of int8, shape (n_rows, n_spins)
         Spins, -1 or +1.
     """
-    _check_count("n_spins", n_spins, 2)
-    _check_count("n_rows", n_rows, 1)
+    check_count("n_spins", n_spins, 2)
+    check_count("n_rows", n_rows)
     rng = np.random.default_rng(seed)
     # Given their number, which is even on a ring, domain walls fall anywhere.
     log_weights = _log_ring_weights(n_spins, coupling)

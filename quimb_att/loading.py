@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from typing import Any
 
 from .archive import PathLike, read_archive
@@ -21,12 +20,15 @@ def load(path: PathLike) -> Any:
         If the file is truncated, corrupt, foreign or of a newer format.
     """
     kind, header, arrays = read_archive(path)
-    if kind.startswith("gtn."):
-        return importlib.import_module(".gtn", __package__).load(path)
-    kinds: dict[str, Any] = {"tree": BornTree, "mixture": BornMixture}
-    if kind not in kinds:
-        raise ValueError(f"{str(path)!r} holds a model of the unknown kind {kind!r}.")
     try:
-        return kinds[kind]._unpack(header, arrays)
+        if kind.startswith("gtn."):
+            from .gtn.loading import unpack
+
+            return unpack(kind, header, arrays)
+        if kind == "tree":
+            return BornTree._unpack(header, arrays)
+        if kind == "mixture":
+            return BornMixture._unpack(header, arrays)
     except (KeyError, TypeError) as error:
         raise ValueError(f"{str(path)!r} is not a valid model: {error!r}.") from error
+    raise ValueError(f"{str(path)!r} holds a model of the unknown kind {kind!r}.")

@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from dense_trees import dense, rough_tree
 from hypothesis import strategies as st
 from scipy.special import xlogy
 
@@ -14,8 +15,7 @@ def dense_table(model):
     if isinstance(model, att.BornMixture):
         tables = map(dense_table, model.trees)
         return sum(w * table for w, table in zip(model.weights, tables, strict=True))
-    shape = [model.ind_size(ind) for ind in model.site_inds]
-    table = np.abs(np.asarray(model.to_dense()).astype(complex).reshape(shape)) ** 2
+    table = abs(dense(model)) ** 2
     return table / table.sum()
 
 
@@ -44,14 +44,10 @@ def entropy(table):
 
 
 def skewed_tree(sizes, bond, structure, dtype, seed):
-    """A random tree that is neither canonical nor normalised."""
-    tn = att.BornTree.rand(
-        len(sizes), bond, phys_dim=sizes, structure=structure, dtype=dtype, seed=seed
-    )
+    """A rough tree whose tensors have their axes in any order."""
+    tn = rough_tree(sizes, bond, structure=structure, dtype=dtype, seed=seed)
     rng = np.random.default_rng(seed)
     for tensor in tn:
-        scaled = tensor.data * rng.uniform(0.5, 3, tensor.shape).astype(dtype)
-        tensor.modify(data=scaled)
         tensor.transpose_(*rng.permutation(tensor.inds).tolist())
     return tn
 

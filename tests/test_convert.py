@@ -14,8 +14,9 @@ from dense_trees import (
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quimb_att.tree.chain import tree_to_mps
 from quimb_att.tree.circuit import tree_to_circuit
-from quimb_att.tree.convert import tree_from_tn, tree_to_mps
+from quimb_att.tree.convert import tree_from_tn
 from quimb_att.tree.network import read_layout
 
 seeded = settings(max_examples=40, deadline=None, derandomize=True, database=None)

@@ -11,7 +11,8 @@ from dense_trees import (
     schmidt_values,
 )
 
-from quimb_att.tree.convert import tree_from_tn, tree_to_mps
+from quimb_att.tree.chain import tree_to_mps
+from quimb_att.tree.convert import tree_from_tn
 from quimb_att.tree.disentangle import disentangle
 from quimb_att.tree.export import bipartitions
 

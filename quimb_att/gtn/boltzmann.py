@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -13,7 +12,7 @@ import quimb.tensor as qtn
 
 from .backends import Array, Params, softplus
 from .graphical import FactorGraph
-from .layers import Dropout, Head, Layer, Space, drop_sites
+from .layers import Dropout, Head, Layer, Space, dense_weights, drop_sites
 from .wiring import LABEL_IND, Reader, Wiring
 
 _BIT = np.arange(2.0)
@@ -155,20 +154,17 @@ class Boltzmann(Head):
             "bias": np.zeros((classes, 1)),
         }
 
-    def _weights(self, params: Params) -> Array:
-        return params["weights"] * (2 / math.sqrt(params["weights"].shape[1]))
-
     def apply(
         self, params: Params, space: Space, z: Array, dropout: Dropout
     ) -> tuple[Array, Array]:
         xp = ar.get_namespace(z)
         flat = drop_sites(z, dropout).reshape(space.sites * space.dim, z.shape[2])
-        fields = (self._weights(params) @ flat)[:, None] + params["labels"]
+        fields = (dense_weights(params) @ flat)[:, None] + params["labels"]
         scores = xp.sum(softplus(fields), axis=0) + params["bias"]
         return scores - xp.mean(scores, axis=0), xp.zeros_like(scores[0])
 
     def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> None:
-        weights = self._weights(params).reshape(self.hidden, space.sites, space.dim)
+        weights = dense_weights(params).reshape(self.hidden, space.sites, space.dim)
         net.add(np.exp(params["bias"][:, 0]), [LABEL_IND], "LABEL")
         for i, labels in enumerate(params["labels"]):
             net.add(np.exp(labels * _BIT), (LABEL_IND, f"h{i}"), "HIDDEN")

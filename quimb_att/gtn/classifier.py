@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import log_softmax
 
-from ..archive import PathLike, read_archive, write_archive
-from .backends import require
+from ..archive import PathLike, read_kind, write_archive
+from .backends import Params, require
 from .inputs import check_unmasked
 from .layers import Part
 from .model import GTN
@@ -213,9 +213,10 @@ validation_fraction, patience, max_time, backend, device
         check_is_fitted(self)
         model, arrays = self.model_.to_state()
         objects = self.classes_.dtype == object
+        params = self.get_params() | {"device": self.device and str(self.device)}
         header = {
             "model": model,
-            "params": {k: _to_json(v) for k, v in self.get_params().items()},
+            "params": {k: _to_json(v) for k, v in params.items()},
             "objects": bool(objects),
             "n_features_in": self.n_features_in_,
             "names": _to_json(getattr(self, "feature_names_in_", None)),
@@ -227,9 +228,10 @@ validation_fraction, patience, max_time, backend, device
     @classmethod
     def load(cls, path: PathLike) -> Self:
         """Read what `save` wrote. Predicting needs neither torch nor jax."""
-        kind, header, arrays = read_archive(path)
-        if kind != f"gtn.{cls.__name__}":
-            raise ValueError(f"{path} holds a {kind!r}, not a {cls.__name__}.")
+        return cls._unpack(*read_kind(path, f"gtn.{cls.__name__}"))
+
+    @classmethod
+    def _unpack(cls, header: dict[str, Any], arrays: Params) -> Self:
         self = cls(**{k: _from_json(v) for k, v in header["params"].items()})
         self.model_ = GTN.from_state(header["model"], arrays)
         classes = arrays["classes"]

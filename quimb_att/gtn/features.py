@@ -10,8 +10,9 @@ from typing import ClassVar
 import autoray as ar
 import numpy as np
 
+from ..limits import check_count
 from .backends import Array, Params, constant, convolve, take
-from .layers import FeatureMap, Space, check_count
+from .layers import FeatureMap, Space
 
 
 @dataclass(frozen=True)

@@ -16,17 +16,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..limits import check_count
 from .backends import Array, Params, constant
 from .wiring import Reader, Wiring
-
-
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    """``value`` as a plain int, if it is a whole number of at least ``least``."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if value < least:
-        raise ValueError(f"{name} must be at least {least}, not {value}.")
-    return int(value)
 
 
 def check_fraction(name: str, value: Any) -> None:
@@ -162,6 +154,11 @@ class Head(Part):
 
     def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> None:
         raise NotImplementedError
+
+
+def dense_weights(params: Params) -> Array:
+    """A matrix over all sites' vectors, scaled so that one rate suits any width."""
+    return params["weights"] * (2 / math.sqrt(params["weights"].shape[1]))
 
 
 def drop_sites(z: Array, dropout: Dropout) -> Array:

@@ -10,17 +10,17 @@ import numpy as np
 import quimb.tensor as qtn
 from scipy.special import softmax
 
-from ..archive import PathLike, read_archive, write_archive
+from ..archive import PathLike, read_kind, write_archive
+from ..limits import Seed, check_count
 from .architecture import Architecture, chunks
 from .backends import Array, Params, constant
 from .features import feature_map
 from .inputs import RANGE, check_range, check_shape, read_inputs, read_labels, rescale
-from .layers import FeatureMap, Head, Layer, Part, Space, check_count
+from .layers import FeatureMap, Head, Layer, Part, Space
 from .settings import Epoch, Training
 from .training import Trainer, hold_out
 
-Seed = int | np.random.Generator | None
-_KIND = "gtn.model"
+KIND = "gtn.model"
 
 
 class GTN:
@@ -279,12 +279,9 @@ class GTN:
 
     def save(self, path: PathLike) -> None:
         """Write a versioned, pickle-free file, atomically."""
-        write_archive(path, _KIND, *self.to_state())
+        write_archive(path, KIND, *self.to_state())
 
     @classmethod
     def load(cls, path: PathLike) -> GTN:
         """Read what `save` wrote."""
-        kind, header, arrays = read_archive(path)
-        if kind != _KIND:
-            raise ValueError(f"{path} holds a {kind!r}, not a GTN.")
-        return cls.from_state(header, arrays)
+        return cls.from_state(*read_kind(path, KIND))

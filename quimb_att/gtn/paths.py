@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .layers import check_count
+from ..limits import check_count
 
 Paths = tuple[tuple[int, ...], ...]
 NAMES = ("chain", "snakes", "rows_columns")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
 import autoray as ar
 import numpy as np
 
 from .backends import Array, Params, constant, pad_ones
-from .layers import Dropout, Head, Layer, Space, drop_sites
+from .layers import Dropout, Head, Layer, Space, dense_weights, drop_sites
 from .wiring import LABEL_IND, Reader, Wiring
 
 _MAX_ENTRIES = 4096
@@ -110,20 +109,17 @@ class LinearHead(Head):
         weights = rng.normal(0, 0.1, (classes, space.sites * space.dim))
         return {"weights": weights, "bias": np.zeros((classes, 1))}
 
-    def _weights(self, params: Params) -> Array:
-        return params["weights"] * (2 / math.sqrt(params["weights"].shape[1]))
-
     def apply(
         self, params: Params, space: Space, z: Array, dropout: Dropout
     ) -> tuple[Array, Array]:
         flat = drop_sites(z, dropout).reshape(space.sites * space.dim, z.shape[2])
-        scores = self._weights(params) @ flat + params["bias"]
+        scores = dense_weights(params) @ flat + params["bias"]
         return scores, ar.do("zeros_like", scores[0])
 
     def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> None:
         """A sum is a string whose bond carries 1 and the running totals."""
         size = 1 + len(params["bias"])
-        weights = self._weights(params).reshape(size - 1, space.sites, space.dim)
+        weights = dense_weights(params).reshape(size - 1, space.sites, space.dim)
         ind = net.bond()
         net.add(np.append(1.0, params["bias"]), [ind], "END")
         for site in range(space.sites):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import numbers
 from dataclasses import dataclass
 
-from .layers import check_count, check_fraction
+from ..limits import check_count, check_positive
+from .layers import check_fraction
 
 _EPOCHS = 30
 _LEAST_STEPS = 1500
@@ -73,12 +73,10 @@ class Training:
         ):
             check_fraction(name, getattr(self, name))
         for name in ("learning_rate", "max_time"):
-            value = getattr(self, name)
-            is_positive = (
-                isinstance(value, numbers.Real) and 0 < float(value) < math.inf
-            )
-            if value is not None and not is_positive:
-                raise ValueError(f"{name} must be a positive number, not {value!r}.")
+            if getattr(self, name) is not None:
+                check_positive(name, getattr(self, name))
+        if self.learning_rate == math.inf:
+            raise ValueError("learning_rate must be finite.")
         if self.backend not in (None, "torch", "jax"):
             raise ValueError(f"backend must be 'torch' or 'jax', not {self.backend!r}.")
 

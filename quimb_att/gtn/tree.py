@@ -12,9 +12,10 @@ import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
 
+from ..limits import check_count
 from ..tree.network import read_layout
 from .backends import Array, Params, constant, pad_ones
-from .layers import Dropout, Head, Space, check_count, drop_sites
+from .layers import Dropout, Head, Space, drop_sites
 from .sweep import normalise
 from .wiring import LABEL_IND, Reader, Wiring
 

@@ -1,4 +1,4 @@
-"""Trees from other quimb networks, and back to matrix product states."""
+"""Trees from other quimb networks."""
 
 from __future__ import annotations
 
@@ -13,11 +13,9 @@ import numpy as np
 import quimb.tensor as qtn
 from scipy.cluster.hierarchy import DisjointSet
 
-from .chain import OrderedMPS, tree_to_mps
+from .chain import OrderedMPS
 from .network import NODE_TAG, read_layout, to_backend, to_host
 from .vector import MAX_INLINE_EXPONENT
-
-__all__ = ["tree_from_tn", "tree_to_mps"]
 
 _NODE_TAG_PATTERN = re.compile(NODE_TAG.format(r"\d+"))
 

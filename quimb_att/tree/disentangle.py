@@ -8,6 +8,7 @@ import numpy as np
 import quimb.tensor as qtn
 from scipy.special import entr
 
+from ..limits import Seed, check_count
 from .regroup import DEFAULT_CUTOFF, MAX_MERGE, Truncation, compress, merge, split
 from .state import TreeState
 from .vector import read_vector, write_vector
@@ -63,7 +64,7 @@ def disentangle(
     max_bond: int | None = None,
     cutoff: float = DEFAULT_CUTOFF,
     max_sweeps: int = 200,
-    seed: int | np.random.Generator | None = None,
+    seed: Seed = None,
 ) -> qtn.TensorNetworkGenVector:
     """Rewire a tree in place to lower the entanglement entropy on its bonds.
 
@@ -90,8 +91,7 @@ def disentangle(
         ``tn`` itself.
     """
     final = Truncation(max_bond, cutoff)
-    if max_sweeps < 0:
-        raise ValueError(f"max_sweeps cannot be negative, but it is {max_sweeps}.")
+    check_count("max_sweeps", max_sweeps, 0)
     rng = np.random.default_rng(seed)
     state, exponent = read_vector(tn)
     compress(state, Truncation(None, cutoff))

@@ -7,6 +7,8 @@ from typing import Any
 
 import quimb.tensor as qtn
 
+from ..limits import check_count
+
 Pair = tuple[qtn.Tensor, qtn.Tensor]
 
 
@@ -54,9 +56,8 @@ def _split(merged: qtn.Tensor, left_inds: Sequence[str], **split_opts: Any) -> P
     options = {"cutoff": 0.0, "absorb": "right", **split_opts}
     if options["absorb"] not in ("left", "right", "both"):
         raise ValueError("A move needs absorb='left', 'right' or 'both'.")
-    max_bond = options.get("max_bond")
-    if max_bond is not None and max_bond < 1:
-        raise ValueError(f"max_bond must be at least 1, not {max_bond}.")
+    if options.get("max_bond") is not None:
+        check_count("max_bond", options["max_bond"])
     return qtn.tensor_split(merged, left_inds, get="tensors", **options)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.datasets import load_digits, load_wine
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
@@ -43,6 +44,15 @@ def test_raw_pixels_and_string_labels_survive_a_file(cls, tmp_path):
     )
     with pytest.raises(ValueError, match=f"holds a 'gtn.{cls.__name__}'"):
         gtn.GTN.load(tmp_path / "model")
+
+
+def test_settings_of_numpy_and_torch_types_survive_a_file(tmp_path):
+    settings = {"shared": np.False_, "device": torch.device("cpu"), "epochs": 1}
+    fitted = gtn.EPSClassifier(np.int64(2), **settings).fit(PIXELS[:40], Y[:40])
+    fitted.save(tmp_path / "model")
+    loaded = gtn.load(tmp_path / "model")
+    assert (loaded.shared, loaded.device) == (False, "cpu")
+    np.testing.assert_array_equal(loaded.predict(PIXELS), fitted.predict(PIXELS))
 
 
 def test_pixels_on_either_scale_give_one_model_but_do_not_mix():
