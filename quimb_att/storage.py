@@ -5,33 +5,17 @@ from __future__ import annotations
 import math
 import re
 import string
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import quimb.tensor as qtn
 
+from .data import serial
 from .tree.network import DTYPES, read_layout, to_host
 
 # A width such as "{:999999999}" in a file would make formatting exhaust memory.
 _SAFE_FORMAT_SPEC = re.compile(r"[^{\d]*\d{0,3}[^{\d]*")
-
-
-def _encode_name(name: Hashable) -> Any:
-    if isinstance(name, np.generic):
-        name = name.item()
-    if isinstance(name, tuple):
-        return [_encode_name(part) for part in name]
-    if name is None or isinstance(name, str | int | float):
-        return name
-    raise TypeError(
-        f"Cannot save the name {name!r}: sites and tags must be strings, numbers "
-        "or tuples of them."
-    )
-
-
-def _decode_name(name: Any) -> Hashable:
-    return tuple(map(_decode_name, name)) if isinstance(name, list) else name
 
 
 def _checked_id(template: str) -> str:
@@ -61,12 +45,16 @@ def pack_tree(
     entries = entries.astype(np.result_type(np.float32, entries.dtype), copy=False)
     if entries.dtype.name not in DTYPES:
         raise TypeError(f"Cannot save tensors of dtype {entries.dtype}.")
+    sites = serial.dump(tuple(tn.sites))
+    # A NumPy scalar comes back as Python's, which may print differently.
+    site_tags = map(tn.site_tag_id.format, serial.load(sites))
+    retag = dict(zip(tn.site_tags, site_tags, strict=True))
     header = {
-        "sites": [_encode_name(site) for site in tn.sites],
+        "sites": sites,
         "site_ind_id": _checked_id(tn.site_ind_id),
         "site_tag_id": _checked_id(tn.site_tag_id),
         "bonds": list(inds[tn.nsites :]),
-        "tags": [[_encode_name(tag) for tag in t.tags] for t in tn],
+        "tags": [[serial.dump(retag.get(tag, tag)) for tag in t.tags] for t in tn],
         "exponent": float(to_host(tn.exponent).real),
     }
     arrays = {
@@ -105,7 +93,7 @@ def _assemble(
     header: Mapping[str, Any], legs: np.ndarray, sizes: np.ndarray, entries: np.ndarray
 ) -> qtn.TensorNetworkGenVector:
     tn = qtn.TensorNetworkGenVector.new(
-        sites=tuple(map(_decode_name, header["sites"])),
+        sites=tuple(map(serial.load, header["sites"])),
         site_ind_id=_checked_id(header["site_ind_id"]),
         site_tag_id=_checked_id(header["site_tag_id"]),
     )
@@ -129,7 +117,7 @@ def _assemble(
         legs.tolist(), shapes, blocks, header["tags"], strict=True
     ):
         names = [inds[edge] for edge in edges]
-        tensor = qtn.Tensor(block.reshape(shape), names, list(map(_decode_name, tags)))
+        tensor = qtn.Tensor(block.reshape(shape), names, list(map(serial.load, tags)))
         tn.add_tensor(tensor, virtual=True)
     tn.exponent = float(header["exponent"])
     if math.isnan(tn.exponent):

@@ -1,13 +1,12 @@
 """The archive format, and trees inside it."""
 
+import datetime as dt
 import io
 import json
 import os
 import pickle
 import subprocess
 import sys
-import time
-import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -15,11 +14,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import quimb as qu
-from dense_trees import BACKENDS, assert_same_vector, dense, on_backend, rough_tree
+from dense_trees import (
+    BACKENDS,
+    assert_same_vector,
+    assert_tags_follow_sites,
+    dense,
+    on_backend,
+    rough_tree,
+)
 
 import quimb_att as att
 from quimb_att.archive import read_archive, write_archive
+from quimb_att.data import serial
 from quimb_att.storage import pack_tree, unpack_tree
+
+FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def contents(tn):
@@ -140,36 +149,30 @@ def test_inconsistent_parts_are_refused(path, key, change, message):
         unpack_tree(header, arrays)
 
 
-def test_a_thousand_corruptions(path):
-    def load():
-        return contents(att.load(path))
+def run_trial(name, folder):
+    if sys.platform != "linux":
+        pytest.skip("The trials use Linux's fork and memory limit.")
+    command = [sys.executable, FIXTURES.parent / "storage_trials.py", name, folder]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
-    whole, expected = path.read_bytes(), load()
-    rng = np.random.default_rng(0)
-    refused = 0
-    tracemalloc.start()
-    try:
-        for _ in range(1000):
-            start, length = rng.integers(len(whole)), rng.choice([1, 1, 4, 50])
-            # Overwrite, delete or insert.
-            removed, added = length * rng.choice([(1, 1), (1, 1), (1, 0), (0, 1)])
-            path.write_bytes(
-                whole[:start] + rng.bytes(added) + whole[start + removed :]
-            )
-            try:
-                assert load() == expected
-            except ValueError as error:
-                assert "corrupted" in str(error)
-                refused += 1
-        peak = tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-    assert refused > 800
-    assert peak < 5e6
+
+def test_a_thousand_corruptions_under_a_cap(tmp_path):
+    tally = run_trial("corruptions", tmp_path)
+    assert tally["refused"] + tally["unchanged"] == 1000
+    assert tally["refused"] > 800
+    assert tally["capped"]
+
+
+def test_a_process_killed_while_saving_leaves_a_whole_file(tmp_path):
+    tally = run_trial("kills", tmp_path)
+    assert tally["whole"] == 100
+    assert tally["mid-write"] > 0
 
 
 def test_a_format_1_file_still_loads():
-    tn = att.load(Path(__file__).parent / "fixtures" / "format_1.att")
+    tn = att.load(FIXTURES / "format_1.att")
     # The file holds (3 |00000> + 4i |11211>) / 5, times 10 ** 2.
     expected = np.zeros((2, 2, 3, 2, 2), complex)
     expected[0, 0, 0, 0, 0], expected[1, 1, 2, 1, 1] = 60, 80j
@@ -178,6 +181,90 @@ def test_a_format_1_file_still_loads():
         [[False, "no", "blue", 0, 0], [True, "yes", "red", 1, 1]], columns=list("abcde")
     )
     assert np.exp(tn.log_prob(rows)) == pytest.approx([0.36, 0.64])
+
+
+# The numbers below are what the version that wrote each file computed.
+def test_a_format_1_table_still_loads():
+    tn = att.load(FIXTURES / "format_1_table.att")
+    rows = pd.DataFrame(
+        {
+            "flag": [True, False],
+            "colour": ["blue", None],
+            "size": ["L", "S"],
+            "height": [1.5, -0.25],
+            "count": [7, 320],
+            "day": pd.to_datetime(["2020-03-01", "2020-09-09"]),
+        }
+    )
+    assert tn.log_prob(rows.assign(id=0)) == pytest.approx([-14.941097, -15.301342])
+    assert [record.train_nll for record in tn.history] == pytest.approx([15.03316])
+    drawn = tn.sample(2, seed=0)
+    assert list(drawn) == list(rows)
+    assert drawn["size"].dtype == pd.CategoricalDtype(["S", "M", "L"], ordered=True)
+    assert drawn["day"].dtype.kind == "M"
+
+
+def test_a_format_1_mixture_still_loads():
+    mixture = att.load(FIXTURES / "format_1_mixture.att")
+    assert mixture.weights == pytest.approx([0.25, 0.75])
+    rows = [[0, 2, 1, 0], [1, 0, 0, 1]]
+    assert mixture.log_prob(rows) == pytest.approx([-5.583744, -2.712582], abs=1e-5)
+
+
+def test_format_1_generalized_networks_still_load():
+    images = np.linspace(0, 1, 18).reshape(2, 3, 3)
+    model = att.load(FIXTURES / "format_1_gtn.att")
+    scores = [[-1.193432, 0.583234, -0.012139], [-0.997784, 0.484014, 0.977533]]
+    np.testing.assert_allclose(model.scores(images), scores, atol=1e-5)
+    classifier = att.load(FIXTURES / "format_1_classifier.att")
+    assert classifier.features == att.gtn.LearnedFeatures(4)
+    assert list(classifier.classes_) == ["dark", "light"]
+    assert len(model.history) == len(classifier.history_) == 2
+    dark = classifier.predict_proba(images)[:, 0]
+    assert dark == pytest.approx([0.539759, 0.522247], abs=1e-5)
+
+
+DAYS = pd.date_range("2024-03-30", periods=3)
+TIMES = {
+    "dates": pd.Index(DAYS.date),
+    "stamps": DAYS,
+    "zoned": DAYS.tz_localize("Europe/Paris"),
+    "offset": DAYS.tz_localize(dt.timezone(dt.timedelta(hours=-3))),
+    "nanoseconds": pd.date_range("2024-01-01", periods=3, freq="ns", unit="ns"),
+    "durations": DAYS - DAYS[0],
+    "intervals": pd.interval_range(DAYS[0], periods=3),
+    "pairs": pd.MultiIndex.from_product([["sales"], DAYS]),
+}
+
+
+@pytest.mark.parametrize("times", TIMES.values(), ids=TIMES)
+def test_times_as_column_names_and_as_labels(tmp_path, times):
+    rng = np.random.default_rng(0)
+    named = pd.DataFrame(rng.integers(2, size=(30, 3)), columns=times)
+    labels = pd.Categorical.from_codes(np.arange(30) % 3, times.to_flat_index())
+    for frame in (named, pd.DataFrame({"a": labels, "b": labels[::-1]})):
+        tn = att.BornTree.from_data(frame, seed=0)
+        tn.save(tmp_path / "model")
+        again = att.load(tmp_path / "model")
+        assert contents(again) == contents(tn)
+        assert np.array_equal(again.log_prob(frame), tn.log_prob(frame))
+        pd.testing.assert_frame_equal(again.sample(5, seed=0), tn.sample(5, seed=0))
+
+
+def test_an_interval_saved_with_pythons_times_loads():
+    ends = [{"datetime": "2024-03-30T00:00:00"}, {"datetime": "2024-03-31T00:00:00"}]
+    assert serial.load({"interval": [*ends, "right"]}) == TIMES["intervals"][0]
+
+
+def test_sites_of_numpy_scalars_keep_their_tags(tmp_path):
+    sites = [(np.int64(0), np.int64(1)), np.float32(0.1), np.datetime64(1000, "ns")]
+    rough_tree([2, 2, 2], sites=sites).save(tmp_path / "model")
+    again = att.load(tmp_path / "model")
+    assert again.sites[2] == dt.datetime(1970, 1, 1, microsecond=1)
+    assert_tags_follow_sites(again)
+    again.tensors[0].add_tag([frozenset()])
+    with pytest.raises(TypeError, match="Cannot save frozenset"):
+        again.save(tmp_path / "model")
 
 
 @pytest.mark.parametrize("how", ["save", "pickle", "quimb"])
@@ -198,25 +285,6 @@ def test_a_trained_model_survives(tmp_path, how):
     assert contents(again) == contents(tn)
     assert (again.schema, again.history) == (tn.schema, tn.history)
     assert np.array_equal(again.log_prob(spins), tn.log_prob(spins))
-
-
-def test_a_process_killed_while_saving_leaves_a_whole_file(tmp_path):
-    script = """
-import sys
-import quimb_att as att
-tn = att.BornTree.rand(30, 16, seed=0)
-tn.save(sys.argv[1])
-print(flush=True)
-while True:
-    tn.save(sys.argv[1])
-"""
-    command = [sys.executable, "-c", script, tmp_path / "run"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        time.sleep(0.02)
-        process.kill()
-    expected = att.BornTree.rand(30, 16, seed=0)
-    assert all(map(np.allclose, att.load(tmp_path / "run").arrays, expected.arrays))
 
 
 def test_a_checkpoint_holds_the_progress_of_a_run_that_died(tmp_path):

@@ -1,14 +1,16 @@
-"""A schema's parts as JSON, and the checks on reading them back."""
+"""Names, labels and a schema's parts as JSON, and the checks on reading them back."""
 
 import dataclasses
 import datetime as dt
+import sys
+import zoneinfo
 from typing import Any
 
 import numpy as np
 
 from .binned import Binned
 from .categorical import Categorical
-from .cells import CLOCKS
+from .cells import CLOCKS, as_label
 from .column import Column
 from .dtypes import NAMES, Dtype
 from .frames import LIBRARIES, check_names
@@ -35,17 +37,52 @@ def dump(value: Any) -> Any:
         return value if np.isfinite(value) else {"float": str(value)}
     if isinstance(value, tuple):
         return [dump(item) for item in value]
+    if type(value) in _TAGS:
+        names = [field.name for field in dataclasses.fields(value)]
+        return {_TAGS[type(value)]: {n: dump(getattr(value, n)) for n in names}}
+    if isinstance(value, np.generic):
+        return dump(as_label(value))
+    # Python's own times would lose their nanoseconds, and print differently.
+    if pd := sys.modules.get("pandas"):
+        if isinstance(value, pd.Timestamp):
+            zone = getattr(value.tz, "key", None) or getattr(value.tz, "zone", None)
+            return {"timestamp": [value.isoformat(), value.unit, zone]}
+        if isinstance(value, pd.Timedelta):
+            return {"timedelta": [int(value.asm8.view("i8")), value.unit]}
+        if isinstance(value, pd.Interval):
+            return {"interval": [dump(value.left), dump(value.right), value.closed]}
     if isinstance(value, dt.date):
         tag = "datetime" if isinstance(value, dt.datetime) else "date"
         return {tag: value.isoformat()}
     if isinstance(value, dt.timedelta):
         return {"duration": value // _MICROSECOND}
-    if type(value) in _TAGS:
-        names = [field.name for field in dataclasses.fields(value)]
-        return {_TAGS[type(value)]: {n: dump(getattr(value, n)) for n in names}}
-    if isinstance(value, np.generic):
-        return dump(value.item())
-    return {"interval": [dump(value.left), dump(value.right), value.closed]}
+    raise TypeError(
+        f"Cannot save {value!r}: names and labels must be strings, numbers, dates, "
+        "durations, intervals or tuples of them."
+    )
+
+
+def _timestamp(body: Any) -> Any:
+    import pandas as pd
+
+    text, unit, zone = body
+    stamp = pd.Timestamp(text).as_unit(unit)
+    return stamp.tz_convert(zoneinfo.ZoneInfo(zone)) if zone else stamp
+
+
+def _timedelta(body: Any) -> Any:
+    import pandas as pd
+
+    return pd.Timedelta(np.timedelta64(*body))
+
+
+def _interval(body: Any) -> Any:
+    import pandas as pd
+
+    *ends, closed = load(body)
+    # Some files hold the ends as Python's times, which an interval refuses.
+    kinds = {dt.datetime: pd.Timestamp, dt.timedelta: pd.Timedelta}
+    return pd.Interval(*(kinds.get(type(e), type(e))(e) for e in ends), closed)
 
 
 def load(data: Any) -> Any:
@@ -59,15 +96,14 @@ def load(data: Any) -> Any:
         record = _RECORDS[tag](**{name: load(v) for name, v in dict(body).items()})
         require(_is_sound(record), f"an inconsistent {tag} entry")
         return record
-    if tag == "interval":
-        import pandas as pd
-
-        return pd.Interval(*load(body))
     readers: dict[str, Any] = {
         "float": float,
         "date": dt.date.fromisoformat,
         "datetime": dt.datetime.fromisoformat,
         "duration": lambda ticks: ticks * _MICROSECOND,
+        "timestamp": _timestamp,
+        "timedelta": _timedelta,
+        "interval": _interval,
     }
     return readers[tag](body)
 
