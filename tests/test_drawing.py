@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import matplotlib
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from dense_trees import rough_tree
 
@@ -163,3 +164,24 @@ def test_the_ranking():
     assert image.get_array().tolist() == [[3, 3, 1], [1, 3, 3]]
     with pytest.raises(ValueError, match="for 6 sites"):
         draw_ranking(tn, (2, 2))
+
+
+@pytest.mark.parametrize(
+    "groups",
+    [
+        np.float32([1, np.nan, np.nan, 2]),
+        pd.Series([1, None, None, 2], dtype="Float64"),
+        pd.Series([2.0, 1.0], index=["d", "a"]),
+    ],
+)
+def test_a_missing_group_of_any_type_has_no_legend_entry(groups):
+    ax = draw_tree(rough_tree([2] * 4, sites="abcd"), groups=groups)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["1.0", "2.0"]
+    colours = artist(ax, "sites").get_facecolors()
+    assert (np.ptp(colours[:, :3], axis=1) == 0).tolist() == [False, True, True, False]
+
+
+def test_a_series_with_a_misspelt_site_is_not_read_by_position():
+    groups = pd.Series([1, 2, 3], index=["c", "b", "A"])
+    with pytest.raises(ValueError, match=r"not sites: \['A'\]"):
+        draw_tree(rough_tree([2] * 3, sites="abc"), groups=groups)

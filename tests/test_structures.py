@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from enumeration import dense_table, summed_to
 from numpy.testing import assert_allclose
@@ -72,6 +73,7 @@ def test_constant_columns_make_a_shallow_tree():
         ({"structure": ((0, 1), (2, 2))}, "twice"),
         ({"structure": ((0, 1), 2)}, r"leaves out the sites \[3\]"),
         ({"structure": ((0, 1), (2, 9))}, "not a site"),
+        ({"structure": ({0, 1}, (2, 3))}, "no order"),
         ({"dtype": "int32"}, "dtype"),
         ({"phys_dim": [2, 2]}, "2 entries for 4 sites"),
         ({"bond_dim": 0}, "at least 1"),
@@ -82,3 +84,11 @@ def test_constant_columns_make_a_shallow_tree():
 def test_bad_requests(options, words):
     with pytest.raises(ValueError, match=words):
         att.BornTree.rand(**{"n": 4, "bond_dim": 2, **options})
+
+
+def test_slices_of_a_frames_columns_are_groups():
+    frame = pd.DataFrame(np.eye(4, dtype=int), columns=list("abcd"))
+    tn = att.BornTree.from_data(
+        frame, structure=[frame.columns[::2], frame.columns[1::2]]
+    )
+    assert sides(tn) == {frozenset("ac"), frozenset("bd")}

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..data.cells import is_missing
 from .canvas import PLAIN_TEXT, add_colour_bar
 
 if TYPE_CHECKING:
@@ -21,17 +22,21 @@ _UNGROUPED = "#777777"
 
 def per_site(values: Any, sites: Sequence[Hashable], name: str) -> list[Any]:
     """One value a site, from a mapping or a sequence; None where there is none."""
-    if hasattr(values, "keys") and set(values.keys()) <= set(sites):
+    keys = set(values.keys()) if hasattr(values, "keys") else None
+    # Only a series that names no site at all is read by position.
+    if keys is not None and (isinstance(values, Mapping) or keys & set(sites)):
+        if unknown := sorted(keys - set(sites), key=str):
+            raise ValueError(
+                f"{name} has keys that are not sites: {unknown[:5]}. Drop them, or "
+                "pass a list with one value a site."
+            )
         values = [values.get(site) for site in sites]
-    elif isinstance(values, dict):
-        unknown = [key for key in values if key not in set(sites)]
-        raise ValueError(f"{name} has keys that are not sites: {unknown[:5]}.")
     elif isinstance(values, str) or len(values) != len(sites):
         raise ValueError(
             f"{name} must map sites to values, or hold one for each of the "
             f"{len(sites)} sites."
         )
-    return [None if isinstance(v, float) and math.isnan(v) else v for v in values]
+    return [None if is_missing(value) else value for value in values]
 
 
 def draw_dots(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
 
+from ..limits import check_count
 from .topology import Topology
 
 Merges = list[tuple[int, int]]
@@ -34,6 +35,15 @@ def _halves(items: Sequence[Any]) -> Any:
     return (_halves(items[:half]), _halves(items[half:]))
 
 
+def _is_group(item: Any, tuple_sites: Iterable[tuple[Any, ...]]) -> bool:
+    if isinstance(item, Set):
+        raise ValueError(f"The group {item!r} has no order: write it as a tuple.")
+    if isinstance(item, tuple):
+        # Hashing would walk the whole of a deep structure at every level.
+        return not any(item == site for site in tuple_sites)
+    return isinstance(item, Iterable) and not isinstance(item, str)
+
+
 def _nested_merges(nested: Any, sites: Sequence[Hashable]) -> Merges:
     """Merges for nested groups of sites. A longer group becomes a chain."""
     unused = {site: leaf for leaf, site in enumerate(sites)}
@@ -47,14 +57,12 @@ def _nested_merges(nested: Any, sites: Sequence[Hashable]) -> Merges:
         if item is join:
             merges.append((done.pop(-2), done.pop()))
             done.append(len(sites) + len(merges) - 1)
-        elif isinstance(item, tuple | list | range | np.ndarray) and not any(
-            item == site for site in tuple_sites
-        ):
-            if not len(item):
+        elif _is_group(item, tuple_sites):
+            if not (members := list(item)):
                 raise ValueError("The structure holds an empty group.")
-            for member in item[:0:-1]:
+            for member in members[:0:-1]:
                 stack += [join, member]
-            stack.append(item[0])
+            stack.append(members[0])
         elif item in unused:
             done.append(unused.pop(item))
         else:
@@ -102,8 +110,7 @@ def image_structure(height: int, width: int, layout: str = "balanced") -> Any:
     tuple
         Nested sites, for the ``structure`` argument.
     """
-    if height < 1 or width < 1:
-        raise ValueError(f"An image of {height} x {width} has no pixels.")
+    height, width = check_count("height", height), check_count("width", width)
     pixels = np.arange(height * width).reshape(height, width)
     if layout == "snake":
         pixels[1::2] = pixels[1::2, ::-1]
