@@ -12,17 +12,20 @@ import quimb.tensor as qtn
 
 from . import drawing, storage
 from .archive import PathLike, write_archive
-from .data import Schema
+from .data import Reader, Schema
+from .data.codes import spans
+from .inference.forest import Forest
 from .inference.information import bond_entropies, edge_information
-from .inference.sampling import sample
 from .inference.snapshot import check_site_sizes, rooted_form
 from .kernels import serial_blas
-from .limits import check_bond, check_count
-from .queries import Queries, Seed
+from .limits import Seed, check_bond, check_count
+from .parallel import check_executor
+from .queries import Queries
+from .training.ensemble import Runs
 from .training.history import Record
 from .training.optimizer import BMIGuidedOptimizer, Callback
-from .training.rows import Rows
 from .training.start import is_clustered, starting_states
+from .training.stream import read_rows
 from .tree import export
 from .tree.chain import OrderedMPS, tree_to_mps
 from .tree.circuit import tree_to_circuit
@@ -110,9 +113,8 @@ class BornTree(Queries, TreeVector):
             One for each row.
         seed : int or numpy.random.Generator, optional
         """
-        return next(
-            cls._starts(data, structure, max_bond, dtype, columns, weights, seed)
-        )
+        options = structure, max_bond, dtype, columns, weights, seed
+        return next(cls._starts(data, *options))
 
     @classmethod
     def _starts(
@@ -129,7 +131,7 @@ class BornTree(Queries, TreeVector):
         limit = None if max_bond is None else check_bond("max_bond", max_bond)
         dtype = None if dtype is None else check_dtype(dtype)
         schema = Schema.infer(data, columns=columns)
-        rows = Rows.distinct(schema.encode(data).codes, weights)
+        rows, _ = read_rows(schema, data, weights)
         rng = np.random.default_rng(seed)
         for state in starting_states(rows, schema, structure, limit, dtype, rng):
             tn = cls._adopt(build_network(state, schema.sites), schema, (), limit)
@@ -208,8 +210,8 @@ class BornTree(Queries, TreeVector):
         check_site_sizes(self.schema, rooted.sizes.__getitem__)
         return rooted
 
-    def _components(self) -> tuple[list[Rooted], np.ndarray]:
-        return [self._rooted()], np.ones(1)
+    def _forest(self) -> Forest:
+        return Forest([self._rooted()], np.ones(1), self.schema.sizes)
 
     def _any_array(self) -> Any:
         return next(iter(self.tensor_map.values())).data
@@ -224,6 +226,8 @@ class BornTree(Queries, TreeVector):
         progbar: bool | None = None,
         checkpoint: PathLike | None = None,
         callbacks: Callback | Iterable[Callback] = (),
+        n_starts: int = 1,
+        parallel: Any = None,
         **options: Any,
     ) -> Self:
         """Learn the tensors and the structure from data, in place.
@@ -247,6 +251,14 @@ class BornTree(Queries, TreeVector):
             Where to save the best tree after every sweep. To resume, load that
             file and call ``optimize`` again.
         callbacks : callable or sequence of callables
+            Each gets the optimizer after every sweep, and returns True to stop.
+        n_starts : int
+            How many runs to make, of which the best stays. The first goes on from
+            this tree, and the others start afresh. ``max_sweeps`` is for each,
+            and a checkpoint follows each.
+        parallel : concurrent.futures.Executor, optional
+            Makes those runs at once, with the same result as without it. Each
+            then has the whole of ``max_time``.
         **options
             ``max_bond``, ``rewire``, ``restart``, ``weights``, ``batch_size`` and
             ``seed``, as in :class:`BMIGuidedOptimizer`.
@@ -256,15 +268,27 @@ class BornTree(Queries, TreeVector):
         BornTree
             This tree.
         """
+
+        def save(tn: BornTree) -> None:
+            if checkpoint is not None:
+                tn.save(checkpoint)
+
+        limits = max_sweeps, max_time, progbar
+        executor = check_executor(parallel)
+        if check_count("n_starts", n_starts) > 1:
+            if callbacks:
+                raise ValueError("callbacks follow one run, so they need n_starts=1.")
+            runs = Runs([self] * n_starts, data, valid, *limits, executor, **options)
+            save(self)
+            runs.keep_best(lambda: save(self))
+            return self
         optimizer = BMIGuidedOptimizer(
             self, data, valid=valid, callbacks=callbacks, **options
         )
+        save(self)
         if checkpoint is not None:
-            self.save(checkpoint)
-            optimizer.callbacks.insert(0, lambda o: o.best.save(checkpoint))
-        optimizer.run(max_sweeps, max_time, progbar)
-        if checkpoint is not None:
-            self.save(checkpoint)
+            optimizer.callbacks.insert(0, lambda o: save(o.best))
+        save(optimizer.run(*limits))
         return self
 
     def bond_mutual_information(
@@ -295,15 +319,17 @@ class BornTree(Queries, TreeVector):
         dict, or a pair of them
             Bond name to value.
         """
-        rooted, rng = self._rooted(), np.random.default_rng(seed)
+        forest, rng = self._forest(), np.random.default_rng(seed)
+        if data is None:
+            pieces = (
+                forest.sample(rows.stop - rows.start, {}, rng)
+                for rows in spans(check_count("n_samples", n_samples), self.nsites)
+            )
+        else:
+            reader = Reader(self.schema, data)
+            pieces = (forest.complete(piece.codes, rng) for _, piece in reader)
         with serial_blas():
-            if data is None:
-                codes = sample(
-                    rooted, check_count("n_samples", n_samples), self.nsites, {}, rng
-                )
-            else:
-                codes = self._completed(self.schema.encode(data).codes, rng)
-            moments = edge_information(rooted, codes)
+            moments = edge_information(forest.trees[0], pieces)
         first = 0 if include_sites else self.nsites
         inds = read_layout(self).inds
         mean, error = (

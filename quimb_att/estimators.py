@@ -19,7 +19,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from .born_tree import BornTree
+from .data import Reader
 from .data.arrays import Matrix
+from .data.codes import spans
 from .data.frames import Frame
 from .data.indexed import is_spins
 from .mixture import BornMixture
@@ -71,11 +73,11 @@ def _seed(random_state: Any) -> int:
 
 
 def _holds_bits(X: np.ndarray) -> bool:
-    matrix = Matrix(X)
-    if not matrix.is_numeric:
-        return False
-    bits = (X == 0) | (X == 1) | (X != X)
-    return bool(bits.all()) or is_spins(matrix.values, matrix.holes)
+    def takes_only(low: int) -> bool:
+        pieces = (X[rows] for rows in spans(*X.shape))
+        return all(((x == low) | (x == 1) | (x != x)).all() for x in pieces)
+
+    return X.dtype.kind in "biuf" and (takes_only(0) or takes_only(-1))
 
 
 class _BornEstimator(BaseEstimator):
@@ -278,11 +280,14 @@ class BornTreeClassifier(ClassifierMixin, _BornEstimator):
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """Return the log-probability of each of ``classes_``, for each row."""
         X = self._check(X)
-        joint = [
-            self.model_.log_prob(self._joined(X, np.full(len(X), c)), unseen="missing")
-            for c in self._labels
-        ]
-        return log_softmax(np.array(joint, float).T.clip(-1e300), axis=1)
+        schema, forest = self.model_.schema, self.model_._forest()
+        site = schema.position(self.label_site_)
+        joined = self._joined(X, np.full(len(X), self._labels[0]))
+        pieces = Reader(schema, joined, unseen="missing")
+        joint = np.concatenate(
+            [forest.log_prob_by_state(piece.codes, site) for _, piece in pieces]
+        )
+        return log_softmax(joint[:, : len(self.classes_)].clip(-1e300), axis=1)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of ``classes_``, for each row."""

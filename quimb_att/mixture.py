@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from concurrent.futures import Executor
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +10,11 @@ import numpy as np
 from .archive import PathLike, write_archive
 from .born_tree import BornTree
 from .data import Schema
-from .limits import check_count
-from .queries import Queries, Seed
-from .training.ensemble import Member, Task, mixture_weights, train_member
-from .training.history import Budget
-from .training.optimizer import progress_bar, read_settings, read_tables
-from .training.schedule import hold_out
-from .tree.network import read_layout, read_state, write_state
-from .tree.rooted import Rooted
+from .inference.forest import Forest
+from .limits import Seed, check_count
+from .parallel import check_executor
+from .queries import Queries
+from .training.ensemble import Runs
 
 
 class BornMixture(Queries):
@@ -96,8 +91,9 @@ class BornMixture(Queries):
         for tree in self.trees:
             tree.apply_to_arrays(function)
 
-    def _components(self) -> tuple[list[Rooted], np.ndarray]:
-        return [tree._rooted() for tree in self.trees], self.weights
+    def _forest(self) -> Forest:
+        trees = [tree._rooted() for tree in self.trees]
+        return Forest(trees, self.weights, self.schema.sizes)
 
     def _any_array(self) -> Any:
         return self.trees[0]._any_array()
@@ -107,16 +103,12 @@ class BornMixture(Queries):
         data: Any,
         *,
         valid: Any = None,
-        weights: Any = None,
-        max_bond: int | None = None,
-        rewire: bool = True,
-        batch_size: int | None = None,
         max_sweeps: int | None = None,
         max_time: float | None = None,
-        seed: Seed = None,
         progbar: bool | None = None,
         checkpoint: PathLike | None = None,
-        parallel: Executor | None = None,
+        parallel: Any = None,
+        **options: Any,
     ) -> Self:
         """Train every tree, and weigh them on rows that none was trained on.
 
@@ -129,57 +121,16 @@ class BornMixture(Queries):
             Trains the trees at once, with the same result as without it. Each
             then has the whole of ``max_time``.
         """
-        budget, rng = Budget(max_sweeps, max_time), np.random.default_rng(seed)
-        rows, held, offsets = read_tables(self.schema, data, valid, weights)
-        split = hold_out(rows, budget, rng) if held is None else None
-        task = Task(self.schema.sizes, rows, held, split, offsets, max_sweeps)
-        jobs = [
-            (
-                task,
-                read_state(tree),
-                tree.history,
-                read_settings(tree, max_bond, rewire, batch_size, variant=index > 0),
-                int(rng.integers(1 << 62)),
-            )
-            for index, tree in enumerate(self.trees)
-        ]
 
-        def members() -> Iterator[Member]:
-            if parallel is not None:
-                futures = [
-                    parallel.submit(train_member, *job, max_time) for job in jobs
-                ]
-                yield from (future.result() for future in futures)
-                return
-            for done, job in enumerate(jobs):
-                share = max(budget.seconds / (len(jobs) - done), 1e-9)
-                yield train_member(*job, share)
+        def adopt(weights: np.ndarray) -> None:
+            self.weights = weights
+            if checkpoint is not None:
+                self.save(checkpoint)
 
-        logs = []
-        with (
-            progress_bar(progbar, total=len(jobs), unit="tree") as bar,
-            contextlib.suppress(KeyboardInterrupt),
-        ):
-            for tree, member in zip(self.trees, members(), strict=True):
-                write_state(tree, member.state, read_layout(tree).inds)
-                tree.history = member.history
-                logs.append(member.logs)
-                self._weigh(logs, task)
-                if checkpoint is not None:
-                    self.save(checkpoint)
-                bar.update()
-                if member.interrupted:
-                    break
+        limits, executor = (max_sweeps, max_time, progbar), check_executor(parallel)
+        options = {"restart": False} | options
+        Runs(self.trees, data, valid, *limits, executor, **options).mix(adopt)
         return self
-
-    def _weigh(self, logs: list[Any], task: Task) -> None:
-        """Weigh the trees trained so far. Any that never were get almost nothing."""
-        weights = np.array([1.0 if tree.history else 1e-9 for tree in self.trees])
-        if task.judges is not None:
-            weights[: len(logs)] = len(logs) * mixture_weights(
-                np.array(logs), task.judges.weights
-            )
-        self.weights = weights / weights.sum()
 
     def save(self, path: PathLike) -> None:
         """Write the whole model to one file, atomically. :func:`load` reads it."""

@@ -1,25 +1,22 @@
-"""The exact queries, on the user's own columns and values.
-
-They are written for a weighted sum of trees, of which one tree is a case.
-"""
+"""The exact queries, on the user's own columns and values."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
-from . import kernels
-from .data import MISSING, Schema
-from .inference import likelihood, marginals, sampling
-from .inference.evidence import refuse_impossible
+from .data import Reader, Schema
+from .data.codes import spans
+from .inference.forest import Forest
 from .inference.information import pair_information
+from .inference.marginals import refuse_large_table
 from .limits import Seed, check_count, check_memory
+from .parallel import check_executor, results
 from .training.rows import checked_weights
 from .tree.network import to_backend
-from .tree.rooted import Rooted
 
 
 class Queries:
@@ -33,8 +30,7 @@ class Queries:
         """How each column maps to the states of a site."""
         raise NotImplementedError
 
-    def _components(self) -> tuple[list[Rooted], np.ndarray]:
-        """The trees, and their weights."""
+    def _forest(self) -> Forest:
         raise NotImplementedError
 
     def _any_array(self) -> Any:
@@ -59,55 +55,36 @@ class Queries:
             raise ValueError(f"A site appears twice in {sites}.")
         return positions
 
-    def _log_prob(
-        self, codes: np.ndarray, score: Any = likelihood.log_prob
-    ) -> np.ndarray:
-        trees, weights = self._components()
-        logs = [score(tree, codes) for tree in trees]
-        return logs[0] if len(logs) == 1 else logsumexp(logs, 0, weights[:, None])
-
-    def _shares(self, codes: np.ndarray) -> tuple[list[Rooted], np.ndarray]:
-        """The trees, and their ``(trees, rows)`` weights given each row's evidence."""
-        trees, weights = self._components()
-        logs = np.array([likelihood.evidence_log_prob(tree, codes) for tree in trees])
-        refuse_impossible(np.isfinite(logs).any(0))
-        return trees, softmax(logs + np.log(weights)[:, None], 0)
-
-    def _given(self, given: Any) -> tuple[dict[int, int], list[Rooted], np.ndarray]:
-        """Evidence as states, and the trees that allow it with their weights."""
+    def _states(self, given: Any) -> dict[int, int]:
         if given is None:
-            return {}, *self._components()
+            return {}
         if not hasattr(given, "keys"):
             raise TypeError(f"given must map sites to values, not be {given!r}.")
-        states = self.schema.encode_given(dict(given))
-        row = np.full((1, len(self.schema.sites)), MISSING, np.int16)
-        row[0, list(states)] = list(states.values())
-        trees, shares = self._shares(row)
-        possible = np.flatnonzero(shares[:, 0])
-        return states, [trees[i] for i in possible], shares[possible, 0]
+        return self.schema.encode_given(dict(given))
 
-    def _scores(self, data: Any, given: Any, unseen: str) -> np.ndarray:
-        schema = self.schema
+    def _scores(
+        self, data: Any, given: Any, unseen: str, parallel: Any
+    ) -> tuple[Reader, Iterator[np.ndarray]]:
+        """The data's pieces, and their log-probabilities in turn."""
+        forest, values = self._forest(), None
         if isinstance(given, Mapping):
-            states, _, _ = self._given(given)
+            states = self._states(given)
+            forest.allowing(states)
             known, values = list(states), list(states.values())
         else:
-            known, values = [] if given is None else self._positions(given), None
-        codes, log_density = schema.encode(data, unseen=unseen, given=known)
-        logs = np.zeros(len(codes)) if log_density is None else log_density
-        if known:
-            if values is not None:
-                cells = codes[:, known]
-                logs[((cells != MISSING) & (cells != values)).any(1)] = -np.inf
-                codes[:, known] = values
-            evidence = np.full_like(codes if values is None else codes[:1], MISSING)
-            evidence[:, known] = codes[: len(evidence), known]
-            normaliser = self._log_prob(evidence, likelihood.evidence_log_prob)
-            refuse_impossible(np.isfinite(normaliser))
-            logs = logs - normaliser
-        return logs + self._log_prob(codes)
+            known = [] if given is None else self._positions(given)
+        reader = Reader(self.schema, data, unseen=unseen, given=known)
+        jobs = (partial(forest.log_prob, *piece, known, values) for piece in reader)
+        return reader, results(jobs, check_executor(parallel))
 
-    def log_prob(self, data: Any, *, given: Any = None, unseen: str = "score") -> Any:
+    def log_prob(
+        self,
+        data: Any,
+        *,
+        given: Any = None,
+        unseen: str = "score",
+        parallel: Any = None,
+    ) -> Any:
         """The natural log of each row's probability, with missing cells summed out.
 
         Parameters
@@ -119,22 +96,32 @@ class Queries:
         unseen : {"score", "missing"}
             Whether a label that training never showed gets a low score or is
             summed out.
+        parallel : concurrent.futures.Executor, optional
+            Scores the pieces of long data at once, with the same result.
 
         Returns
         -------
         array, shape (rows,)
         """
-        return self._result(self._scores(data, given, unseen))
+        reader, pieces = self._scores(data, given, unseen, parallel)
+        logs = np.empty(len(reader))
+        for rows, piece in zip(reader.spans, pieces, strict=True):
+            logs[rows] = piece
+        return self._result(logs)
 
-    def nll(self, data: Any, *, weights: Any = None) -> float:
-        """Minus the mean of ``log_prob``, in nats a row."""
-        logs = self._scores(data, None, "score")
+    def nll(self, data: Any, *, weights: Any = None, parallel: Any = None) -> float:
+        """Minus the mean of :meth:`log_prob`, in nats a row."""
+        reader, pieces = self._scores(data, None, "score", parallel)
         if weights is None:
-            return -float(logs.mean())
-        weights = checked_weights(weights, len(logs))
-        return -float(np.average(logs[weights > 0], weights=weights[weights > 0]))
+            return -float(sum(logs.sum() for logs in pieces)) / len(reader)
+        weights, total = checked_weights(weights, len(reader)), 0.0
+        for rows, logs in zip(reader.spans, pieces, strict=True):
+            total += weights[rows] @ np.where(weights[rows] > 0, logs, 0)
+        return -float(total / weights.sum())
 
-    def sample(self, n: int, *, given: Any = None, seed: Seed = None) -> Any:
+    def sample(
+        self, n: int, *, given: Any = None, seed: Seed = None, parallel: Any = None
+    ) -> Any:
         """Draw ``n`` exact, independent rows, in the form of the training data.
 
         Parameters
@@ -143,23 +130,25 @@ class Queries:
         given : dict, optional
             Site to value: the rows are drawn conditional on these.
         seed : int or numpy.random.Generator, optional
+        parallel : concurrent.futures.Executor, optional
+            Draws the pieces of a long sample at once, with the same result.
         """
-        n, schema, rng = (
-            check_count("n", n, 0),
-            self.schema,
-            np.random.default_rng(seed),
-        )
-        width = len(schema.sites)
+        n, schema = check_count("n", n, 0), self.schema
+        width, rng = len(schema.sites), np.random.default_rng(seed)
         check_memory(12 * n * width, f"{n:,} samples", "Draw them in several calls.")
-        states, trees, shares = self._given(given)
-        if len(trees) == 1:
-            codes = sampling.sample(trees[0], n, width, states, rng)
-        else:
-            codes = np.empty((n, width), np.int16)
-            chosen = rng.choice(len(trees), n, p=shares)
-            for index, tree in enumerate(trees):
-                rows = np.flatnonzero(chosen == index)
-                codes[rows] = sampling.sample(tree, len(rows), width, states, rng)
+        states = self._states(given)
+        forest = self._forest().allowing(states)
+        pieces = spans(n, width)
+        jobs = [
+            partial(forest.sample, rows.stop - rows.start, states, own_seed)
+            for rows, own_seed in zip(
+                pieces, rng.integers(1 << 62, size=len(pieces)), strict=True
+            )
+        ]
+        codes = np.empty((n, width), np.int16)
+        drawn = results(jobs, check_executor(parallel))
+        for rows, piece in zip(pieces, drawn, strict=True):
+            codes[rows] = piece
         return self._result(
             schema.decode(codes, rng, None if given is None else dict(given))
         )
@@ -176,35 +165,11 @@ class Queries:
             Site to value: the table is conditional on these.
         """
         schema, leaves = self.schema, self._positions(sites)
-        marginals.refuse_large_table(
-            [len(schema.labels(schema.sites[i])) for i in leaves]
-        )
-        states, trees, shares = self._given(given)
-        table = np.asarray(
-            sum(
-                share * marginals.marginal(tree, leaves, states)
-                for tree, share in zip(trees, shares, strict=True)
-            )
-        )
+        refuse_large_table([len(schema.labels(schema.sites[i])) for i in leaves])
+        table = self._forest().marginal(leaves, self._states(given))
         for axis, leaf in enumerate(leaves):
             table = schema.expand(leaf, table, axis)
         return self._result(table)
-
-    def _row_shares(self, codes: np.ndarray) -> tuple[list[Rooted], np.ndarray]:
-        """As ``_shares``, for the rows with holes. One tree checks its own evidence."""
-        trees, _ = self._components()
-        if len(trees) == 1:
-            return trees, np.ones((1, len(codes)))
-        return self._shares(np.where(codes.min(1, keepdims=True) < 0, codes, MISSING))
-
-    def _posteriors(self, codes: np.ndarray) -> list[np.ndarray]:
-        trees, shares = self._row_shares(codes)
-        tables = [np.zeros((len(codes), size)) for size in self.schema.sizes]
-        for tree, share in zip(trees, shares, strict=True):
-            parts = likelihood.posteriors(tree, codes, strict=len(trees) == 1)
-            for table, part in zip(tables, parts, strict=True):
-                table += share[:, None] * part
-        return tables
 
     def posteriors(self, data: Any, *, unseen: str = "score") -> dict[Hashable, Any]:
         """Every cell's distribution given its row's observed cells, in one pass.
@@ -215,22 +180,11 @@ class Queries:
             Site to an array of shape ``(rows, values)``. An observed cell is certain.
         """
         schema = self.schema
-        tables = self._posteriors(schema.encode(data, unseen=unseen).codes)
+        tables = self._forest().posteriors(schema.encode(data, unseen=unseen).codes)
         return {
             site: self._result(schema.expand(position, tables[position], 1))
             for position, site in enumerate(schema.sites)
         }
-
-    def _completed(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        trees, shares = self._row_shares(codes)
-        if len(trees) == 1:
-            return likelihood.complete(trees[0], codes, rng)
-        chosen = kernels.choose(shares, rng.random(len(codes)))
-        codes = codes.copy()
-        for index in np.unique(chosen):
-            rows = chosen == index
-            codes[rows] = likelihood.complete(trees[index], codes[rows], rng)
-        return codes
 
     def impute(self, data: Any, *, method: str = "sample", seed: Seed = None) -> Any:
         """A copy of ``data`` with every missing cell filled.
@@ -249,10 +203,12 @@ class Queries:
                 f"method must be 'sample', 'mode' or 'mean', not {method!r}."
             )
         schema, rng = self.schema, np.random.default_rng(seed)
-        codes = schema.encode(data).codes
+        codes, forest = schema.encode(data).codes, self._forest()
         if method == "sample":
-            return self._result(schema.fill(data, self._completed(codes, rng), rng))
-        return self._result(schema.fill_expected(data, self._posteriors(codes), method))
+            return self._result(schema.fill(data, forest.complete(codes, rng), rng))
+        return self._result(
+            schema.fill_expected(data, forest.posteriors(codes), method)
+        )
 
     def pairwise_mutual_information(self) -> Any:
         """The exact mutual information of every two sites' states, in nats.
@@ -262,9 +218,5 @@ class Queries:
         array, shape (sites, sites)
             In the order of ``sites``. The diagonal holds each site's entropy.
         """
-        sizes = self.schema.sizes
-        joint = sum(
-            weight * marginals.pair_marginals(tree, len(sizes))
-            for tree, weight in zip(*self._components(), strict=True)
-        )
-        return self._result(pair_information(np.asarray(joint), sizes))
+        joint = self._forest().pair_marginals()
+        return self._result(pair_information(joint, self.schema.sizes))

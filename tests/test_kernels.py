@@ -114,12 +114,14 @@ def test_the_whole_tree_gradient_equals_finite_differences(tn, rows, seed):
     rng, rooted = np.random.default_rng(seed), rooted_form(tn)
     codes, weights = tn.sample(rows, seed=seed).astype(np.int16), rng.random(rows)
     program = kernels.Program.from_steps(rooted.steps, rooted.n_leaves, keep=True)
-    totals = np.repeat(kernels.gradient_space(program, rooted.dtype, rows), 2, 0)
-    logs = kernels.log_gradient(program, rooted.flat, codes, weights, totals)
+    totals = np.repeat(kernels.gradient_space(program, rooted.flat, rows), 2, 0)
+    kernels.log_gradient(program, rooted.flat, codes, weights, totals)
+    logs = kernels.log_weights(program, rooted.flat, codes)[:, 0]
     assert_allclose(logs, np.log(dense_table(tn)[tuple(codes.T)]), atol=1e-9)
     change = 1e-8 * gaussian(rooted.flat.shape, rooted.dtype, rng)
     after, before = (
-        kernels.log_weights(program, rooted.flat + c, codes) for c in (change, -change)
+        kernels.log_weights(program, rooted.flat + c, codes)[:, 0]
+        for c in (change, -change)
     )
     analytic = 2 * (totals.sum(0)[: len(change)] @ change).real
     assert analytic == pytest.approx(

@@ -1,5 +1,4 @@
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -50,18 +49,6 @@ def test_it_saves_whole(mixture, data, tmp_path):
     ):
         assert_array_equal(other.log_prob(data), mixture.log_prob(data))
         assert other.trees[1].history == mixture.trees[1].history
-
-
-def test_an_executor_gives_the_serial_result(data):
-    def scores(parallel):
-        model = att.BornMixture.from_data(data[:500], n_trees=2, seed=0)
-        model.optimize(
-            data[:500], valid=data[500:900], max_sweeps=3, seed=0, parallel=parallel
-        )
-        return model.log_prob(data)
-
-    with ThreadPoolExecutor(2) as pool:
-        assert_array_equal(scores(pool), scores(None))
 
 
 def test_bad_mixtures_are_refused():

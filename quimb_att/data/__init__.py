@@ -2,6 +2,7 @@
 
 from .binned import Interval
 from .codes import MAX_COLUMNS, MAX_LABELS, MAX_STATES, MISSING, Encoded
+from .reader import Reader
 from .reading import Bins
 from .schema import Schema
 
@@ -13,5 +14,6 @@ __all__ = [
     "Bins",
     "Encoded",
     "Interval",
+    "Reader",
     "Schema",
 ]

@@ -103,6 +103,15 @@ def _to_numpy(data: Any) -> np.ndarray:
     return np.asarray(ar.to_numpy(data) if is_tensor else data)
 
 
+def plain_array(data: Any) -> np.ndarray | None:
+    """Return a 2D array of any backend as NumPy's, with its mask, or else None."""
+    if not isinstance(data, np.ndarray):
+        if ar.infer_backend(data) not in ("torch", "jax"):
+            return None
+        data = _to_numpy(data)
+    return data if data.ndim == 2 else None
+
+
 class Matrix:
     """An array of any backend or a list of rows, as a checked 2D NumPy array.
 
@@ -163,6 +172,13 @@ class Matrix:
     def is_numeric(self) -> bool:
         """Whether every cell is a boolean or a real number."""
         return self.values.dtype.kind in "biuf"
+
+    def all_holes(self) -> np.ndarray:
+        """Return which cells are missing, blank text and None included."""
+        if not self.is_numeric:
+            columns = map(self.cells, range(len(self.sites)))
+            return np.column_stack([cells.holes for cells in columns])
+        return np.zeros(self.values.shape, bool) if self.holes is None else self.holes
 
     def cells(self, position: int) -> Cells:
         """Return one column's values."""

@@ -171,7 +171,7 @@ def from_levels(
             except TypeError as error:
                 cause = f"{show(level)} {error}. Convert the column to text"
                 fault = cell_error(int(np.argmax(index == i)), site, cause)
-                raise CellTypeError(*fault.args) from None
+                raise CellTypeError(str(fault), fault.row) from None
     index = positions[index]
     holes = index < 0
     index[holes] = 0

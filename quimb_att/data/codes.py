@@ -16,6 +16,22 @@ MAX_LABELS = 100_000
 MAX_COLUMNS = 100_000
 """The most columns that data can have."""
 
+PIECE_CELLS = 1 << 22
+"""Long data is worked through in pieces of about this many cells."""
+
+_LEAST_PIECE_ROWS = 512
+
+
+def piece_rows(width: int) -> int:
+    """Return the most rows in a piece of data with ``width`` columns."""
+    return max(PIECE_CELLS // max(width, 1), _LEAST_PIECE_ROWS)
+
+
+def spans(rows: int, width: int) -> list[slice]:
+    """Cut data of this shape into pieces of near equal length."""
+    count = max(1, -(-rows // piece_rows(width)))
+    return [slice(i * rows // count, (i + 1) * rows // count) for i in range(count)]
+
 
 class Encoded(NamedTuple):
     """Rows of data as states of the sites.

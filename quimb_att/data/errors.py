@@ -1,9 +1,10 @@
 """The wording of errors about data."""
 
+import contextlib
 import difflib
 import heapq
 import reprlib
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,27 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 70
 
 
-class CellTypeError(ValueError, TypeError):
+class RowError(ValueError):
+    """A fault in one row, which the message names as ``row {row}``."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row
+
+
+class CellTypeError(RowError, TypeError):
     """A cell holds a kind of object that no column can."""
+
+
+@contextlib.contextmanager
+def renumbered(numbers: range | np.ndarray) -> Iterator[None]:
+    """Make an error about some of the data's rows give the data's own number."""
+    try:
+        yield
+    except RowError as error:
+        old, error.row = error.row, int(numbers[error.row])
+        error.args = (str(error).replace(f"row {old}", f"row {error.row}", 1),)
+        raise
 
 
 def show(value: Any) -> str:
@@ -21,9 +41,9 @@ def show(value: Any) -> str:
     return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
 
 
-def cell_error(row: int, site: Hashable, cause: str) -> ValueError:
+def cell_error(row: int, site: Hashable, cause: str) -> RowError:
     """Return the error for one cell. Rows count from zero."""
-    return ValueError(f"Bad value in row {row}, column {site!r}: {cause}.")
+    return RowError(f"Bad value in row {row}, column {site!r}: {cause}.", row)
 
 
 def nearest(value: Any, known: Collection[Any]) -> str:

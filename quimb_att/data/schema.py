@@ -1,24 +1,27 @@
 """How each column of the data maps to the states of a site."""
 
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from . import serial, sources
-from .arrays import Matrix, build_array, holding_dtype
+from .arrays import Matrix, build_array, holding_dtype, plain_array
 from .cells import Cells
-from .codes import Encoded
+from .codes import Encoded, piece_rows, spans
 from .column import Column
 from .dtypes import Dtype
-from .errors import unknown_site
+from .errors import RowError, renumbered, unknown_site
 from .frames import Frame, build_frame, check_names
 from .indexed import Indexed, index_codes
 from .reading import check_size, read_frame, read_matrix
 
 _SPIN = Indexed(2, spins=True)
+# An array of more pieces than this is read from a sample of as many rows.
+_SAMPLED_PIECES = 4
+_NEW_ROWS = 16
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,10 +73,46 @@ class Schema:
             return cls(
                 tuple(read), tuple(read.values()), frame.library, dtypes, ignored
             )
+        array = plain_array(data)
+        if array is not None and len(spans(*array.shape)) > _SAMPLED_PIECES:
+            return cls._infer_from_sample(array, columns)
+        return cls._infer_from_array(data, columns)
+
+    @classmethod
+    def _infer_from_array(cls, data: Any, columns: Any) -> "Schema":
         matrix = Matrix(data)
         found = tuple(read_matrix(matrix, columns))
         dtype = holding_dtype(matrix.values.dtype, (c.exact_values for c in set(found)))
         return cls(tuple(matrix.sites), found, dtype.name)
+
+    @classmethod
+    def _infer_from_sample(cls, array: np.ndarray, columns: Any) -> "Schema":
+        """Read random rows, and any others that hold a value which those lack."""
+        size = _SAMPLED_PIECES * piece_rows(array.shape[1]) // 2
+        rows = np.sort(np.random.default_rng(0).choice(len(array), size, replace=False))
+        pieces = spans(*array.shape)[::-1]
+        while True:
+            with renumbered(rows):
+                schema = cls._infer_from_array(array[rows], columns)
+            while pieces and not len(new := schema._new_rows(array, pieces[-1], rows)):
+                pieces.pop()
+            if not pieces or len(rows) > 2 * size:
+                return schema
+            rows = np.union1d(rows, new)
+
+    def _new_rows(self, array: np.ndarray, span: slice, known: np.ndarray) -> Any:
+        """Return a few rows for each column that cannot place all of a piece."""
+        try:
+            unplaced = self.encode(array[span], unseen="missing").codes < 0
+        except RowError as error:
+            return np.setdiff1d([span.start + error.row], known)
+        if unplaced.any():
+            unplaced &= ~Matrix(array[span]).all_holes()
+        found = [
+            np.flatnonzero(unplaced[:, column])[:_NEW_ROWS]
+            for column in np.flatnonzero(unplaced.any(axis=0))
+        ]
+        return np.setdiff1d(span.start + np.concatenate(found), known) if found else ()
 
     @classmethod
     def plain(cls, sites: Iterable[Hashable], sizes: Iterable[int]) -> "Schema":
@@ -107,6 +146,15 @@ class Schema:
     @cached_property
     def _takes_either(self) -> bool:
         return self.form is None and set(self.sizes) == {2}
+
+    def settled(self, array: np.ndarray) -> "Schema":
+        """Return a schema that reads every piece of ``array`` as it would the whole."""
+        if not self._takes_either:
+            return self
+        pieces = (Matrix(array[rows], self.sites) for rows in spans(*array.shape))
+        spins = any(sources.holds_spins(piece, self.sites) for piece in pieces)
+        columns = (_SPIN,) * len(self.columns) if spins else self.columns
+        return replace(self, columns=columns, form=array.dtype.name)
 
     def _open(self, data: Any) -> tuple[sources.Source, Sequence[Column], bool | None]:
         """Return the data, the columns to read it with, and their ``_spins``.

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..kernels import share
+from ..kernels import on_device, share
 from ..kernels.panels import BLOCK
 
 Result = TypeVar("Result")
 _CHUNK_BYTES = 1 << 26
+_DEVICE_CHUNK_BYTES = 1 << 31
 _MOST_ROWS = 4096
 
 
 def over_chunks(
-    function: Callable[[slice], Result], rows: int, row_bytes: int
+    function: Callable[[slice], Result], rows: int, row_bytes: int, like: Any
 ) -> list[Result]:
-    """Call ``function`` on slices of rows, each of which needs ``row_bytes``."""
+    """Call ``function`` on slices of rows, each of which needs ``row_bytes``.
+
+    The work is done where the array ``like`` is.
+    """
+    if on_device(like):
+        size = max(_DEVICE_CHUNK_BYTES // row_bytes, 1)
+        return [
+            function(slice(at, min(at + size, rows))) for at in range(0, rows, size)
+        ]
     size = min(_CHUNK_BYTES // row_bytes, _MOST_ROWS, max(4 * BLOCK, -(-rows // 2)))
     size = -(-size // BLOCK) * BLOCK if size > BLOCK // 2 else max(size, 1)
     return share(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import kernels
+from ..data.errors import RowError
 from ..tree.rooted import Rooted, trampoline
 from .chunks import by_leaf
 
@@ -52,7 +53,7 @@ def combine(
 
 
 def _inverse(trace: np.ndarray) -> np.ndarray:
-    return np.divide(1, trace, out=np.zeros_like(trace), where=trace > 1e-300)
+    return (trace > 1e-300) / np.maximum(trace, 1e-300)
 
 
 def double(rooted: Rooted) -> Rooted:
@@ -67,9 +68,11 @@ def row_bytes(rooted: Rooted) -> int:
 
 def refuse_impossible(possible: np.ndarray) -> None:
     if not possible.all():
-        where = f" in row {np.argmin(possible)}" if len(possible) > 1 else ""
-        raise ValueError(
-            f"The evidence{where} is impossible: the model gives it probability zero."
+        row = int(np.argmin(possible))
+        where = f" in row {row}" if len(possible) > 1 else ""
+        raise RowError(
+            f"The evidence{where} is impossible: the model gives it probability zero.",
+            row,
         )
 
 
@@ -86,34 +89,46 @@ class Evidence:
 
     def __init__(self, rooted: Rooted, codes: np.ndarray) -> None:
         self.rooted = rooted
-        self.states = by_leaf(codes, rooted.n_leaves)
+        states = by_leaf(codes, rooted.n_leaves)
+        self.states = kernels.beside(states, rooted.like)
         self.rows = len(codes)
-        holes: Any = self.states < 0
+        holes: Any = states < 0
         self.has_holes = dict(enumerate(holes.any(1).tolist()))
         self.all_holes = dict(enumerate(holes.all(1).tolist()))
         self.up: dict[int, Message] = {}
-        self.log_prob = np.zeros(self.rows)
-        self.possible = np.ones(self.rows, bool)
+        log_prob = np.zeros_like(rooted.like, float, shape=(self.rows,))
+        least = log_prob + 1
         for (out, a, b, _), tensor in rooted:
             self.has_holes[out] = self.has_holes[a] or self.has_holes[b]
             self.all_holes[out] = self.all_holes[a] and self.all_holes[b]
             if not self.all_holes[out]:
                 self.up[out], trace = combine(tensor, self.message(a), self.message(b))
-                self.possible &= trace > _ROUNDING
+                least = np.minimum(least, trace)
                 with np.errstate(divide="ignore"):
-                    self.log_prob += np.log(trace)
+                    log_prob += np.log(trace)
+        self.log_prob, least = kernels.all_to_host([log_prob, least])
+        self.possible = least > _ROUNDING
 
     def message(self, edge: int) -> Message:
         if edge in self.up:
             return self.up[edge]
         size, dtype = self.rooted.sizes[edge], self.rooted.dtype
         if self.all_holes[edge]:
-            return Message(np.ones((size, self.rows), dtype))
+            return Message(self.rooted.ones(size, self.rows))
         leaf = kernels.one_hot(self.states[edge], size, dtype)
         return Message(leaf, not self.has_holes[edge])
 
+    def log_weights(self) -> np.ndarray:
+        """``log_prob`` shared out between the states of the top edge."""
+        if self.rooted.sizes[self.rooted.top] == 1:
+            return self.log_prob[:, None]
+        density = self.up[self.rooted.top].density()
+        with np.errstate(divide="ignore"):
+            shares = np.log(np.einsum("iir->ri", density.real).clip(0))
+        return self.log_prob[:, None] + kernels.to_host(shares)
+
     def _start(self) -> Message:
-        return Message(np.ones((1, self.rows), self.rooted.dtype), True)
+        return Message(self.rooted.ones(1, self.rows), True)
 
     def _down(
         self, tensor: np.ndarray, above: Message, edge: int, sibling: Message
@@ -137,17 +152,18 @@ class Evidence:
             if leaf in above:
                 table = np.where(self.states[leaf] < 0, above[leaf].array.real, table)
             tables.append(table.clip(0).T)
-        return tables
+        return kernels.all_to_host(tables)
 
     def complete(self, uniforms: np.ndarray) -> np.ndarray:
         """The rows with each hole drawn from its exact joint conditional."""
         rooted, states = self.rooted, self.states.copy()
+        uniforms = kernels.beside(uniforms, rooted.like)
 
         def visit(edge: int, above: Message) -> Generator[Any, Message, Message]:
             if edge < rooted.n_leaves:
-                weights = np.ascontiguousarray(above.array.real)
+                weights = kernels.contiguous(above.array.real)
                 drawn = kernels.choose(weights, uniforms[edge])
-                np.copyto(states[edge], drawn, where=states[edge] < 0)
+                states[edge] = np.where(states[edge] < 0, drawn, states[edge])
                 leaf = kernels.one_hot(states[edge], len(weights), rooted.dtype)
                 return Message(leaf, True)
             (_, a, b, _), tensor = rooted.below[edge]
@@ -163,4 +179,4 @@ class Evidence:
             return combine(tensor, from_a, from_b)[0]
 
         trampoline(visit(rooted.top, self._start()))
-        return states.T
+        return kernels.to_host(states).T

@@ -16,17 +16,12 @@ from .evidence import TO_A, TO_B
 def _visit_holes(
     rooted: Rooted, states: np.ndarray, holes: np.ndarray, rng: np.random.Generator
 ) -> None:
-    up = {
-        leaf: kernels.one_hot(column, rooted.sizes[leaf], rooted.dtype)
-        for leaf, column in enumerate(states)
-    }
-    for step, tensor in rooted:
-        up[step.out] = kernels.message(tensor, up[step.a], up[step.b])
+    up = rooted.messages(states)
 
     def visit(edge: int, above: np.ndarray) -> Generator[Any, None, None]:
         if edge < rooted.n_leaves:
             drawn = kernels.choose(np.abs(above) ** 2, rng.random(above.shape[1]))
-            np.copyto(states[edge], drawn, where=holes[edge] > 0)
+            states[edge] = np.where(holes[edge] > 0, drawn, states[edge])
             up[edge] = kernels.one_hot(states[edge], len(above), rooted.dtype)
             return
         (_, a, b, _), tensor = rooted.below[edge]
@@ -35,7 +30,7 @@ def _visit_holes(
         up[edge] = kernels.message(tensor, up[a], up[b])
 
     for _ in range(2):
-        trampoline(visit(rooted.top, np.ones_like(up[rooted.top])))
+        trampoline(visit(rooted.top, rooted.ones(1, states.shape[1])))
 
 
 def redraw(
@@ -49,11 +44,14 @@ def redraw(
     redrawn, seed = np.empty_like(codes), rng.integers(1 << 62)
 
     def chunk(rows: slice) -> None:
-        states, open_cells = (by_leaf(x[rows], rooted.n_leaves) for x in (codes, holes))
+        states, open_cells = (
+            kernels.beside(by_leaf(x[rows], rooted.n_leaves), rooted.like)
+            for x in (codes, holes)
+        )
         _visit_holes(
             rooted, states, open_cells, np.random.default_rng([seed, rows.start])
         )
-        redrawn[rows] = states[: codes.shape[1]].T
+        redrawn[rows] = kernels.to_host(states)[: codes.shape[1]].T
 
-    over_chunks(chunk, len(codes), rooted.dtype.itemsize * sum(rooted.sizes.values()))
+    over_chunks(chunk, len(codes), rooted.row_bytes, rooted.like)
     return redrawn

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.special import xlogy
@@ -14,21 +15,17 @@ from .evidence import TO_A, TO_B, double
 
 
 def edge_information(
-    rooted: Rooted, codes: np.ndarray
+    rooted: Rooted, pieces: Iterable[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each edge's mean pointwise information on complete rows, and its error."""
     environments = rooted.environments()
     n_edges = rooted.steps[-1].a
 
-    def chunk(rows: slice) -> np.ndarray:
-        up = {
-            leaf: kernels.one_hot(states, rooted.sizes[leaf], rooted.dtype)
-            for leaf, states in enumerate(by_leaf(codes[rows], rooted.n_leaves))
-        }
-        for step, tensor in rooted:
-            up[step.out] = kernels.message(tensor, up[step.a], up[step.b])
-        down = {rooted.top: np.ones_like(up[rooted.top])}
-        moments = np.zeros((2, n_edges + 1))
+    def chunk(codes: np.ndarray, rows: slice) -> np.ndarray:
+        states = by_leaf(codes[rows], rooted.n_leaves)
+        up = rooted.messages(kernels.beside(states, rooted.like))
+        down = {rooted.top: rooted.ones(1, states.shape[1])}
+        moments = np.zeros_like(rooted.like, float, shape=(2, n_edges + 1))
         for (out, a, b, _), tensor in reversed(list(rooted)):
             above = down.pop(out)
             for edge, sibling, axes in ((a, b, TO_A), (b, a, TO_B)):
@@ -36,17 +33,21 @@ def edge_information(
                 values = kernels.pointwise_information(
                     up[edge], message, environments[edge]
                 )
-                moments[:, edge] = values.sum(), (values * values).sum()
+                moments[0, edge], moments[1, edge] = values.sum(), values @ values
                 if edge >= rooted.n_leaves:
                     down[edge] = message
-        return moments[:, :n_edges]
+        return kernels.to_host(moments)[:, :n_edges]
 
-    row_bytes = rooted.dtype.itemsize * sum(rooted.sizes.values())
-    mean, square = np.sum(over_chunks(chunk, len(codes), row_bytes), 0) / len(codes)
-    return mean, np.sqrt((square - mean**2).clip(0) / max(len(codes) - 1, 1))
+    sums, count = np.zeros((2, n_edges)), 0
+    for codes in pieces:
+        job = functools.partial(chunk, codes)
+        sums += sum(over_chunks(job, len(codes), rooted.row_bytes, rooted.like))
+        count += len(codes)
+    mean, square = sums / count
+    return mean, np.sqrt((square - mean**2).clip(0) / max(count - 1, 1))
 
 
-def block_sums(
+def _block_sums(
     matrix: np.ndarray, heights: Sequence[int], widths: Sequence[int]
 ) -> np.ndarray:
     """Sum ``matrix`` over blocks of these sizes."""
@@ -58,7 +59,7 @@ def block_sums(
 
 def pair_information(joint: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
     """Mutual information from ``pair_marginals``; entropies on the diagonal."""
-    entropies = -block_sums(xlogy(joint, joint), sizes, sizes)
+    entropies = -_block_sums(xlogy(joint, joint), sizes, sizes)
     single = entropies.diagonal()
     return (single[:, None] + single - entropies).clip(0)
 
@@ -67,7 +68,8 @@ def bond_entropies(rooted: Rooted) -> dict[int, float]:
     """The entanglement entropy of each of the topology's inner edges."""
     _, weights = double(rooted).in_schmidt_basis()
     bonds = range(rooted.n_leaves, rooted.steps[-1].a)
+    spectra = kernels.all_to_host([weights[edge] for edge in bonds])
     return {
-        edge: max(0.0, -float(xlogy(weights[edge], weights[edge]).sum()))
-        for edge in bonds
+        edge: max(0.0, -float(xlogy(w, w).sum()))
+        for edge, w in zip(bonds, spectra, strict=True)
     }

@@ -27,7 +27,7 @@ def _with_evidence(
         possible[rows] = evidence.possible
         return answer(evidence, rows)
 
-    return over_chunks(chunk, len(codes), row_bytes(rooted)), possible
+    return over_chunks(chunk, len(codes), row_bytes(rooted), rooted.like), possible
 
 
 def evidence_log_prob(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
@@ -36,17 +36,29 @@ def evidence_log_prob(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
     return np.where(possible, np.concatenate(parts), -np.inf)
 
 
-def log_prob(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
-    """The log-probability of each row's observed cells."""
+def _log_weights(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
+    """Of each row's observed cells, for each state of the top edge."""
     if codes.min() >= 0:
         return kernels.log_weights(rooted.program, rooted.flat, codes)
     partial = codes.min(1) < 0
-    logs = np.empty(len(codes))
-    parts, _ = _with_evidence(rooted, codes[partial], lambda e, _: e.log_prob)
+    logs = np.empty((len(codes), rooted.sizes[rooted.top]))
+    parts, _ = _with_evidence(rooted, codes[partial], lambda e, _: e.log_weights())
     logs[partial] = np.concatenate(parts)
     if not partial.all():
-        logs[~partial] = log_prob(rooted, codes[~partial])
+        logs[~partial] = _log_weights(rooted, codes[~partial])
     return logs
+
+
+def log_prob(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
+    """The log-probability of each row's observed cells."""
+    return _log_weights(rooted, codes)[:, 0]
+
+
+def log_prob_by_state(rooted: Rooted, codes: np.ndarray, site: int) -> np.ndarray:
+    """As ``log_prob`` with ``site`` in each of its states, all in one pass."""
+    codes = codes.copy()
+    codes[:, site] = 0
+    return _log_weights(rooted.opened(site), codes)
 
 
 def posteriors(

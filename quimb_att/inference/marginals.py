@@ -91,7 +91,7 @@ def marginal(
         densities[step.out] = density / np.abs(density).max()
     order = asked[rooted.top]
     table = table.reshape([rooted.sizes[leaf] for leaf in order]) / table.sum()
-    return table.transpose([order.index(leaf) for leaf in leaves])
+    return kernels.to_host(table).transpose([order.index(leaf) for leaf in leaves])
 
 
 def pair_marginals(rooted: Rooted, n_sites: int) -> np.ndarray:
@@ -103,7 +103,7 @@ def pair_marginals(rooted: Rooted, n_sites: int) -> np.ndarray:
             f"The table of all pairs of {starts[-1]:,} states is too large to build: "
             "use marginal on the pairs that you need."
         )
-    joint = np.zeros((starts[-1], starts[-1]))
+    joint = np.zeros_like(rooted.like, float, shape=(int(starts[-1]),) * 2)
     above = rooted.environments()
     densities, states = {}, {}
     for leaf in range(rooted.n_leaves):
@@ -128,4 +128,4 @@ def pair_marginals(rooted: Rooted, n_sites: int) -> np.ndarray:
         )
         densities[out] = np.concatenate(raised, -1)
         states[out] = np.concatenate([on_a, on_b])
-    return joint[: starts[n_sites], : starts[n_sites]]
+    return kernels.to_host(joint)[: starts[n_sites], : starts[n_sites]]

@@ -27,7 +27,7 @@ def _conditioned(rooted: Rooted, given: Mapping[int, int]) -> Rooted:
 
 
 def _draw(rooted: Rooted, rows: int, rng: np.random.Generator) -> np.ndarray:
-    states = np.empty((rooted.n_leaves, rows), np.int16)
+    states = np.zeros_like(rooted.like, np.int16, shape=(rooted.n_leaves, rows))
 
     def pick(edge: int, weights: np.ndarray) -> np.ndarray:
         choices = kernels.choose(weights, rng.random(rows))
@@ -51,8 +51,8 @@ def _draw(rooted: Rooted, rows: int, rng: np.random.Generator) -> np.ndarray:
             )
         return kernels.message(tensor, from_a, from_b)
 
-    trampoline(visit(rooted.top, np.ones((1, rows), rooted.dtype)))
-    return states
+    trampoline(visit(rooted.top, rooted.ones(1, rows)))
+    return kernels.to_host(states)
 
 
 def sample(
@@ -72,6 +72,6 @@ def sample(
         own = np.random.default_rng([seed, rows.start])
         codes[rows] = _draw(rooted, rows.stop - rows.start, own)[:n_sites].T
 
-    over_chunks(chunk, n, rooted.dtype.itemsize * sum(rooted.sizes.values()) // 8 + 1)
+    over_chunks(chunk, n, rooted.row_bytes // 8 + 1, rooted.like)
     codes[:, list(given)] = list(given.values())
     return codes

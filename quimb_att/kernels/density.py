@@ -9,7 +9,8 @@ from __future__ import annotations
 import numba
 import numpy as np
 
-from . import panels
+from . import panels, portable
+from .device import twinned
 from .lanes import TILE, add, load, pointer, shift, store, width
 from .panels import BLOCK, kernel
 from .threads import scratch
@@ -75,6 +76,7 @@ def _sandwich(
         )
 
 
+@twinned(portable.sandwich)
 def sandwich(
     tensor: np.ndarray, a: np.ndarray, b: np.ndarray, diagonal: bool = False
 ) -> np.ndarray:

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
+from . import portable
+from .device import twinned
+
 
 @functools.cache
 def _routines(dtype: np.dtype) -> Any:
@@ -15,6 +18,7 @@ def _routines(dtype: np.dtype) -> Any:
     return get_lapack_funcs(("geqrf", "orgqr", eigh), dtype=dtype)
 
 
+@twinned(portable.isometry)
 def isometry(tensor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """``(r, q)`` with orthonormal ``q``, and ``tensor[k] = sum(r[k, m] * q[m])``."""
     rows = tensor.reshape(len(tensor), -1)
@@ -24,6 +28,7 @@ def isometry(tensor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rows @ q.conj(), q.T.reshape(-1, *tensor.shape[1:])
 
 
+@twinned(portable.principal)
 def principal(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A Gram matrix's eigenvalues, largest first, and its eigenvectors as columns."""
     values, vectors, failed = _routines(gram.dtype)[2](gram)

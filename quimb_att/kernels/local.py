@@ -7,7 +7,8 @@ import functools
 import numba
 import numpy as np
 
-from . import panels
+from . import panels, portable
+from .device import twinned
 from .lanes import TILE, pointer, shift
 from .panels import BLOCK, kernel
 from .threads import cut, scratch, share
@@ -93,13 +94,7 @@ def _apply(
     share(part, ranges)
 
 
-def one_hot(states: np.ndarray, size: int, dtype: np.dtype) -> np.ndarray:
-    """The message from a site: all ones where its state is negative (missing)."""
-    return ((states == np.arange(size, dtype=np.int16)[:, None]) | (states < 0)).astype(
-        dtype
-    )
-
-
+@twinned(portable.message)
 def message(
     tensor: np.ndarray, a: np.ndarray, b: np.ndarray, rescale: bool = True
 ) -> np.ndarray:
@@ -109,6 +104,7 @@ def message(
     return out
 
 
+@twinned(portable.amplitude)
 def amplitude(
     tensor: np.ndarray, c: np.ndarray, a: np.ndarray, b: np.ndarray
 ) -> np.ndarray:
@@ -118,6 +114,7 @@ def amplitude(
     return out
 
 
+@twinned(portable.squared)
 def squared(tensor: np.ndarray, b: np.ndarray) -> np.ndarray:
     """``sum over i of abs(sum(tensor[k, i, j] * b[j])) ** 2``, as ``(k, rows)``."""
     out = np.empty((len(tensor), b.shape[1]), b.dtype)
@@ -125,6 +122,7 @@ def squared(tensor: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(out.real)
 
 
+@twinned(portable.outer)
 def outer(
     factors: np.ndarray, c: np.ndarray, a: np.ndarray, b: np.ndarray
 ) -> np.ndarray:

@@ -5,6 +5,10 @@ from __future__ import annotations
 import numba
 import numpy as np
 
+from . import portable
+from .device import twinned
+from .portable import TINY
+
 vectorised = numba.njit(
     cache=True,
     nogil=True,
@@ -12,9 +16,9 @@ vectorised = numba.njit(
     error_model="numpy",
     fastmath={"reassoc", "contract", "arcp", "nsz"},
 )
-_TINY = 1e-30
 
 
+@twinned(portable.pull)
 @vectorised
 def pull(amplitudes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """``weights / amplitudes``, or zero where an amplitude is."""
@@ -22,7 +26,7 @@ def pull(amplitudes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     for row in range(len(out)):
         value = amplitudes[row]
         size = np.float64(value.real) ** 2 + np.float64(value.imag) ** 2
-        out[row] = value.conjugate() * (weights[row] / (size + _TINY))
+        out[row] = value.conjugate() * (weights[row] / (size + TINY))
     return out
 
 
@@ -39,6 +43,7 @@ def _log(x: float) -> float:
     return 2 * s * series + 0.6931471805599453 * exponent
 
 
+@twinned(portable.along_line)
 @vectorised
 def along_line(
     amplitudes: np.ndarray, changes: np.ndarray, weights: np.ndarray, step: float
@@ -52,7 +57,7 @@ def along_line(
     for row in range(len(weights)):
         dx, dy = np.float64(changes[row].real), np.float64(changes[row].imag)
         x, y = amplitudes[row].real + step * dx, amplitudes[row].imag + step * dy
-        size = x * x + y * y + _TINY
+        size = x * x + y * y + TINY
         rise = 2 * (x * dx + y * dy) / size
         value += weights[row] * _log(size)
         slope += weights[row] * rise
@@ -60,6 +65,7 @@ def along_line(
     return value, slope, curvature
 
 
+@twinned(portable.choose)
 @vectorised
 def choose(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
     """For each row, an index drawn in proportion to its ``(size, rows)`` weights."""
@@ -81,6 +87,17 @@ def choose(weights: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
 
 
 @vectorised
+def tally(codes: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The weight on each state of each site, whose counts begin at ``starts``."""
+    counts = np.zeros(starts[-1])
+    for row in range(len(codes)):
+        for site in range(codes.shape[1]):
+            if codes[row, site] >= 0:
+                counts[starts[site] + codes[row, site]] += weights[row]
+    return counts
+
+
+@vectorised
 def _information(up: np.ndarray, down: np.ndarray, weighted: np.ndarray) -> np.ndarray:
     size, rows = up.shape
     joint = np.zeros(rows, up.dtype)
@@ -97,10 +114,11 @@ def _information(up: np.ndarray, down: np.ndarray, weighted: np.ndarray) -> np.n
     for row in range(rows):
         together = np.float64(joint[row].real) ** 2 + np.float64(joint[row].imag) ** 2
         apart = abs(np.float64(below[row]) * above[row])
-        out[row] = _log((together + _TINY) / (apart + _TINY))
+        out[row] = _log((together + TINY) / (apart + TINY))
     return out
 
 
+@twinned(portable.pointwise_information)
 def pointwise_information(
     up: np.ndarray, down: np.ndarray, environment: np.ndarray
 ) -> np.ndarray:

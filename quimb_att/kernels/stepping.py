@@ -2,29 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
+from . import levelwise
+from .device import twinned
+from .program import ITERATIONS, MOMENTUM, ORTHONORMAL, Moments, Program
 from .rowwise import vectorised
 from .threads import scratch, share
-from .whole import Program
-
-_MOMENTUM = 0.8
-_MEMORY = 0.95
-
-
-class Moments(NamedTuple):
-    """What the steps of one round share, each laid out as the flat tensors are.
-
-    ``spread`` and its ``floor`` use only the first entry of each isometry's rows.
-    """
-
-    decay: np.ndarray
-    rates: np.ndarray
-    floor: np.ndarray
-    velocity: np.ndarray
-    spread: np.ndarray
 
 
 @vectorised
@@ -76,14 +60,14 @@ def _step(
             moments.spread[start + first] = spread
             spread = max(spread, moments.floor[start + first])
             # Scaling before the momentum bounds what one unlikely row can do.
-            scale = np.float32((1 - _MOMENTUM) / (np.sqrt(spread) + 1e-12))
+            scale = np.float32((1 - MOMENTUM) / (np.sqrt(spread) + 1e-12))
             for at in range(n):
                 row[at] *= scale
         for at in range(size):
-            velocity[at] = np.float32(_MOMENTUM) * velocity[at] + slope[at]
+            velocity[at] = np.float32(MOMENTUM) * velocity[at] + slope[at]
             entries[at] += np.float32(rate) * rates[at] * velocity[at]
         # Newton-Schulz iterations take the rows back to orthonormal.
-        for _ in range(8):
+        for _ in range(ITERATIONS):
             for at in range(size):
                 bra[at] = entries[at].conjugate()
             np.dot(tensor, bra.reshape(k, n).T, gram)
@@ -98,24 +82,24 @@ def _step(
             scale = np.float32(0.5 / max(1.0, np.sqrt(error)))
             for at in range(size):
                 entries[at] -= scale * change[at]
-            if error < 0.003:
+            if error < ORTHONORMAL:
                 break
 
 
+@twinned(levelwise.ascend)
 def ascend(
     program: Program,
     flat: np.ndarray,
     totals: np.ndarray,
     moments: Moments,
     rate: float,
-    count: int,
+    memory: float,
 ) -> None:
     """Move ``flat`` up the gradient in ``totals``, keeping every tensor an isometry.
 
-    Each row of a tensor moves by about ``rate``. ``count`` is the step's number
-    since ``moments`` were zero, from one.
+    Each row of a tensor moves by about ``rate``. ``memory`` is the share of
+    the running ``spread`` that stays.
     """
-    memory = min(_MEMORY, 1 - 1 / count)
 
     def part(table: np.ndarray) -> None:
         work = scratch(4 * program.largest, flat.dtype)

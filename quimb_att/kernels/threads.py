@@ -130,9 +130,9 @@ def serial_blas() -> Iterator[None]:
     """Keep BLAS on one thread: its idle threads spin on the cores we use."""
     # Threads may leave in any order, so each undoes the latest limit, not its own.
     with _blas_lock:
-        _blas_limits.append(_blas().limit(limits=1))
+        _blas_limits.append(_blas().limit(limits=1).__enter__())
     try:
         yield
     finally:
         with _blas_lock:
-            _blas_limits.pop().restore_original_limits()
+            _blas_limits.pop().__exit__(None, None, None)

@@ -5,94 +5,15 @@ A block's messages never leave the cache, and Python is called once a batch.
 
 from __future__ import annotations
 
-import functools
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
-
 import numba
 import numpy as np
 
-from . import panels
+from . import levelwise, panels
+from .device import on_device, twinned
 from .lanes import TILE, pointer, shift
 from .panels import BLOCK, Pointer, inner, kernel
+from .program import LEAST_SQUARE, OUT, SITE_A, SITE_B, START, A, B, I, J, K, Program
 from .threads import cut, scratch, share
-
-# Columns of a program's table: where a tensor starts, its shape, where its
-# three messages start, and which sites its two inputs are (or -1).
-START, K, I, J, _OUT, _A, _B, _SITE_A, _SITE_B = range(9)  # noqa: E741
-
-
-_LEAST_SQUARE = 1e-8
-
-
-class Step(NamedTuple):
-    """One contraction: the edges ``a`` and ``b`` make the edge ``out``."""
-
-    out: int
-    a: int
-    b: int
-    shape: tuple[int, int, int]
-
-
-@dataclass(frozen=True, eq=False)
-class Program:
-    """Steps that turn sites into an amplitude, with their memory laid out.
-
-    The tensors lie end to end in one flat array. The last has ``k == 1``.
-    """
-
-    table: np.ndarray
-    n_entries: int
-    n_components: int
-    n_work: int
-
-    @classmethod
-    def from_steps(cls, steps: Sequence[Step], n_leaves: int, keep: bool) -> Program:
-        """Lay out ``steps``. Only a backward pass needs to ``keep`` messages."""
-        slots: dict[int, int] = {}
-        spare: dict[int, list[int]] = {}
-        rows = []
-        entries = components = 0
-        for out, a, b, shape in steps:
-            for edge, size in zip((out, a, b), shape, strict=True):
-                if edge in slots:
-                    continue
-                if spare.get(size):
-                    slots[edge] = spare[size].pop()
-                else:
-                    slots[edge] = components
-                    components += size
-            sites = [edge if edge < n_leaves else -1 for edge in (a, b)]
-            rows.append([entries, *shape, slots[out], slots[a], slots[b], *sites])
-            entries += math.prod(shape)
-            if not keep:
-                spare.setdefault(shape[1], []).append(slots[a])
-                spare.setdefault(shape[2], []).append(slots[b])
-        work = max(panels.work_size(*step.shape) for step in steps)
-        return cls(np.array(rows, np.intp), entries, components, work)
-
-    @functools.cached_property
-    def largest(self) -> int:
-        """The most entries in one tensor."""
-        return int(self.table[:, K : J + 1].prod(1).max())
-
-    @functools.cached_property
-    def shares(self) -> list[np.ndarray]:
-        """The table dealt into parts, for work that takes each tensor alone."""
-        return [self.table[first::8].copy() for first in range(8)]
-
-    def cost(self, dtype: np.dtype) -> int:
-        """Roughly, the real multiply-adds in one row's amplitude."""
-        return (self.n_entries + 32 * len(self.table)) * (4 if dtype.kind == "c" else 1)
-
-    def split(self, flat: np.ndarray) -> list[np.ndarray]:
-        """Views of the tensors in ``flat``."""
-        return [
-            flat[start : start + k * i * j].reshape(k, i, j)
-            for start, k, i, j in self.table[:, :4].tolist()
-        ]
 
 
 @inner
@@ -125,20 +46,24 @@ def _forward(
     out = messages
     for step in range(len(table)):
         shape = table[step, K], table[step, I], table[step, J]
-        out = shift(messages, table[step, _OUT] * BLOCK)
-        a = shift(messages, table[step, _A] * BLOCK)
-        b = shift(messages, table[step, _B] * BLOCK)
-        if table[step, _SITE_A] >= 0:
-            _one_hot(a, shape[1], codes, table[step, _SITE_A], first, rows)
-        if table[step, _SITE_B] >= 0:
-            _one_hot(b, shape[2], codes, table[step, _SITE_B], first, rows)
+        out = shift(messages, table[step, OUT] * BLOCK)
+        a = shift(messages, table[step, A] * BLOCK)
+        b = shift(messages, table[step, B] * BLOCK)
+        if table[step, SITE_A] >= 0:
+            _one_hot(a, shape[1], codes, table[step, SITE_A], first, rows)
+        if table[step, SITE_B] >= 0:
+            _one_hot(b, shape[2], codes, table[step, SITE_B], first, rows)
         panels.contract(out, shift(flat, table[step, START]), shape, a, b, rows, work)
         panels.rescale(out, shape[0], rows, shift(factors, step * BLOCK), latest)
         for row in range(rows):
             exponents[row] += latest[row]
-    for row in range(rows):
-        squared = np.float64(out[row].real) ** 2 + np.float64(out[row].imag) ** 2
-        logs[first + row] = np.log(squared) - np.log(4.0) * exponents[row].real
+    for state in range(logs.shape[1]):
+        for row in range(rows):
+            value = out[state * BLOCK + row]
+            squared = np.float64(value.real) ** 2 + np.float64(value.imag) ** 2
+            logs[first + row, state] = (
+                np.log(squared) - np.log(4.0) * exponents[row].real
+            )
     return out
 
 
@@ -186,20 +111,19 @@ def _differentiate(
         out = _forward(
             table, pointer(flat), codes, first, rows, messages, factors, work, logs
         )
-        top = shift(pulls, table[-1, _OUT] * BLOCK)
+        top = shift(pulls, table[-1, OUT] * BLOCK)
         for row in range(rows):
-            # A row whose amplitude all but vanishes would overflow the gradient.
-            size = max(out[row].real ** 2 + out[row].imag ** 2, _LEAST_SQUARE)
+            size = max(out[row].real ** 2 + out[row].imag ** 2, LEAST_SQUARE)
             top[row] = out[row].conjugate() * (weights[first + row] / size)
         for step in range(len(table) - 1, -1, -1):
             shape = table[step, K], table[step, I], table[step, J]
-            g = shift(pulls, table[step, _OUT] * BLOCK)
+            g = shift(pulls, table[step, OUT] * BLOCK)
             panels.scale(g, shape[0], shift(factors, step * BLOCK))
-            at_a, at_b = table[step, _A] * BLOCK, table[step, _B] * BLOCK
+            at_a, at_b = table[step, A] * BLOCK, table[step, B] * BLOCK
             a, b = shift(messages, at_a), shift(messages, at_b)
             start = table[step, START]
             panels.add_outer(shift(pointer(total), start), shape, g, a, b, work)
-            if min(table[step, _SITE_A], table[step, _SITE_B]) < 0:
+            if min(table[step, SITE_A], table[step, SITE_B]) < 0:
                 to_a, to_b = shift(pulls, at_a), shift(pulls, at_b)
                 tensor = shift(pointer(flat), start)
                 panels.pull_back(to_a, to_b, tensor, shape, g, a, b, work)
@@ -210,9 +134,10 @@ def _space(program: Program, dtype: np.dtype, copies: int) -> np.ndarray:
     return scratch(panel_rows * BLOCK + program.n_work, dtype)
 
 
+@twinned(levelwise.log_weights)
 def log_weights(program: Program, flat: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """``log(abs(amplitude) ** 2)`` for each row of complete ``codes``."""
-    logs = np.empty(len(codes))
+    """``log(abs(amplitude) ** 2)`` of complete ``codes``, as ``(rows, last k)``."""
+    logs = np.empty((len(codes), program.table[-1, K]))
 
     def part(span: tuple[int, int]) -> None:
         rows, space = slice(*span), _space(program, flat.dtype, 1)
@@ -224,26 +149,30 @@ def log_weights(program: Program, flat: np.ndarray, codes: np.ndarray) -> np.nda
     return logs
 
 
-def gradient_space(program: Program, dtype: np.dtype, rows: int) -> np.ndarray:
+def gradient_space(program: Program, flat: np.ndarray, rows: int) -> np.ndarray:
     """Room for ``log_gradient``: one flat array for each thread's share."""
+    dtype = flat.dtype
+    if on_device(flat):
+        return np.zeros_like(flat)[None]
     parts = len(cut(rows, 3 * program.cost(dtype), most=max(2, rows // 512)))
     spare = TILE * (program.table[:, J].max() + 1)
     return np.empty((parts, program.n_entries + spare), dtype)
 
 
+@twinned(levelwise.log_gradient)
 def log_gradient(
     program: Program,
     flat: np.ndarray,
     codes: np.ndarray,
     weights: np.ndarray,
     totals: np.ndarray,
-) -> np.ndarray:
+) -> None:
     """Differentiate ``sum(weights * log(amplitude))`` by every entry.
 
     The derivative is the sum of the rows of ``totals``, which this overwrites.
-    The program must keep its messages. Returns what ``log_weights`` does.
+    The program must keep its messages, and its last ``k`` must be one.
     """
-    logs = np.empty(len(codes))
+    logs = np.empty((len(codes), 1))
     size = -(-len(codes) // (BLOCK * len(totals))) * BLOCK
 
     def part(index: int) -> None:
@@ -260,4 +189,3 @@ def log_gradient(
         )
 
     share(part, range(len(totals)))
-    return logs

@@ -11,13 +11,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from ..inference.information import block_sums
+from .. import kernels
 from .rows import Rows
+from .stream import Stream
 
 _DAMPING = 0.4
 # Past this many contrasts the inverse is too slow, and correlations serve.
 _MOST_INVERTED = 4096
+# Each of those contrasts then keeps only its strongest partners.
+_PARTNERS = 64
+_BLOCK_ENTRIES = 1 << 22
 _CONTRASTS = 4096
 _MOST_CELLS = 1 << 26
 _MOST_ROWS = 50_000
@@ -46,19 +51,51 @@ def _contrasts(shares: np.ndarray, most: int) -> np.ndarray:
     return table
 
 
+def _partial(values: np.ndarray, damping: float) -> tuple[np.ndarray, np.ndarray]:
+    """Every row's partners, which are all rows, and its partial correlations."""
+    matrix = values @ values.T
+    matrix[np.diag_indices(len(matrix))] += damping
+    matrix = np.linalg.inv(matrix)
+    scales = matrix.diagonal() ** -0.5
+    matrix *= scales * scales[:, None]
+    return np.broadcast_to(np.arange(len(matrix)), matrix.shape), matrix
+
+
+def _strongest(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every row's most correlated partners, with no table of all pairs."""
+    width = len(values)
+    step = max(_BLOCK_ENTRIES // width, 128)
+
+    def block(first: int) -> tuple[np.ndarray, np.ndarray]:
+        correlations = values[first : first + step] @ values.T
+        order = np.argpartition(np.abs(correlations), width - _PARTNERS)
+        partners = np.sort(order[:, -_PARTNERS:])
+        return partners, np.take_along_axis(correlations, partners, 1)
+
+    with kernels.serial_blas():
+        partners, strengths = zip(
+            *kernels.share(block, range(0, width, step)), strict=True
+        )
+    return np.concatenate(partners), np.concatenate(strengths)
+
+
 @dataclass(frozen=True, eq=False)
 class Couplings:
-    """Each site's marginal and contrasts, and the partial correlations of those."""
+    """Each site's marginal and contrasts, and how those couple.
+
+    Contrast ``c`` has the correlations ``strengths[c]`` with ``partners[c]``.
+    """
 
     marginals: list[np.ndarray]
     contrasts: list[np.ndarray]
-    matrix: np.ndarray
+    partners: np.ndarray
+    strengths: np.ndarray
     chance: float
 
     @classmethod
     def measure(
         cls,
-        rows: Rows,
+        rows: Rows | Stream,
         sizes: Sequence[int],
         rng: np.random.Generator,
         variant: bool = False,
@@ -74,29 +111,46 @@ class Couplings:
             # A Bayesian bootstrap, and another idea of which links are direct.
             weights = rng.gamma(weights) + 1e-9 * weights
             damping *= 4 ** rng.uniform(-1, 1)
-        columns = np.ascontiguousarray(batch.codes.T)
-        values = np.concatenate(
-            [t.T[:, c] for t, c in zip(contrasts, columns, strict=True)]
-        )
+        values, at = np.empty((width, len(batch)), np.float32), 0
+        for table, states in zip(contrasts, batch.codes.T.copy(), strict=True):
+            values[at : at + table.shape[1]] = table.T[:, states]
+            at += table.shape[1]
         values *= np.sqrt(weights / weights.sum()).astype(np.float32)
-        matrix = values @ values.T
-        if width <= _MOST_INVERTED:
-            matrix[np.diag_indices(width)] += damping
-            matrix = np.linalg.inv(matrix)
-            scales = matrix.diagonal() ** -0.5
-            matrix *= scales * scales[:, None]
-        return cls(marginals, contrasts, matrix, 1 / (batch.total * (1 + damping) ** 2))
+        pairs = (
+            _partial(values, damping) if width <= _MOST_INVERTED else _strongest(values)
+        )
+        return cls(marginals, contrasts, *pairs, 1 / (batch.total * (1 + damping) ** 2))
 
     @property
-    def widths(self) -> list[int]:
-        return [table.shape[1] for table in self.contrasts]
+    def widths(self) -> np.ndarray:
+        return np.array([table.shape[1] for table in self.contrasts])
 
-    def links(self) -> np.ndarray:
-        """A new ``(sites, sites)`` table of the information that pairs share."""
-        widths = self.widths
-        links = block_sums(np.square(self.matrix), widths, widths)
-        if max(widths) > 1:
+    def reach(self, contrasts: slice) -> tuple[np.ndarray, np.ndarray]:
+        """The partners of any of these contrasts, and each one's strengths to them."""
+        partners, strengths = self.partners[contrasts], self.strengths[contrasts]
+        if (partners == partners[0]).all():
+            return partners[0], strengths
+        shared, places = np.unique(partners, return_inverse=True)
+        reach = np.zeros((len(partners), len(shared)), np.float32)
+        np.put_along_axis(reach, places.reshape(partners.shape), strengths, 1)
+        return shared, reach
+
+    def links(self) -> sparse.csr_array:
+        """The information that pairs of sites share, as a symmetric sparse table."""
+        widths, (count, each) = self.widths, self.strengths.shape
+        sites = np.repeat(np.arange(len(widths), dtype=np.int32), widths)
+        starts = (each * np.cumsum([0, *widths])).astype(np.int32)
+        # Every entry stays above zero, so that sites with no link still have a rank.
+        squares = np.square(self.strengths).ravel() + np.float32(1e-12)
+        links = sparse.csr_array(
+            (squares, sites[self.partners].ravel(), starts), (len(widths),) * 2
+        )
+        links.sum_duplicates()
+        if each < count:
+            links = links.maximum(links.T)
+        if widths.max() > 1:
             # Chance alone links sites of many states.
-            chance = (np.outer(widths, widths) - 1) * self.chance
-            links = np.maximum(links - chance, 0.05 * links, dtype=np.float32)
+            pairs = np.repeat(widths, np.diff(links.indptr)) * widths[links.indices]
+            chance = (pairs - 1) * self.chance
+            links.data[:] = np.maximum(links.data - chance, 0.05 * links.data)
         return links

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from ..inference.gibbs import redraw
 from ..inference.likelihood import complete
 from ..tree.rooted import Rooted
 from .rows import Rows
+from .stream import Stream
+
+Model = Callable[[], Rooted]
 
 # A row gets several fillings of its holes if it repeats, or if rows are few.
 _FILLINGS = 8
@@ -17,33 +20,44 @@ _FILLED_ROWS = 8192
 # Independent draws free the cells that hold each other in place under Gibbs passes.
 _EXACT_EVERY = 6
 _CHEAP_BOND = 6
+_LEAST_DRAWS = 1 << 14
 
 
 class Filler:
     """Complete versions of some rows. Rows with no holes pass through."""
 
-    def __init__(self, rows: Rows) -> None:
-        partial = rows.codes.min(1) < 0
-        self.has_holes = bool(partial.any())
-        if self.has_holes:
+    def __init__(self, rows: Rows | Stream) -> None:
+        self.has_holes = rows.has_holes
+        if self.has_holes and isinstance(rows, Rows):
             fillings = np.ceil(rows.weights * max(1, _FILLED_ROWS // rows.total))
-            copies = np.where(partial, fillings.clip(1, _FILLINGS), 1)
+            copies = np.where(rows.codes.min(1) < 0, fillings.clip(1, _FILLINGS), 1)
             rows = rows.repeated(copies.astype(int))
         self.rows = rows
         self._latest: np.ndarray | None = None
         self._draws = 0
 
-    def draw(
-        self, size: int | None, model: Callable[[], Rooted], rng: np.random.Generator
-    ) -> Rows:
+    def _filled(self, rows: Rows, model: Model, rng: np.random.Generator) -> Rows:
+        if not self.has_holes:
+            return rows
+        return Rows(complete(model(), rows.codes, rng, strict=False), rows.weights)
+
+    def windows(
+        self, model: Model, rng: np.random.Generator
+    ) -> Iterator[tuple[Rows, int]]:
+        """Complete rows for small steps, and how many to draw before the next."""
+        if isinstance(self.rows, Stream):
+            for rows in self.rows.windows(rng):
+                yield self._filled(rows, model, rng), len(rows)
+        while True:
+            rows = self.draw(len(self.rows), model, rng)
+            yield rows, max((8 if self.has_holes else 2) * len(rows), _LEAST_DRAWS)
+
+    def draw(self, size: int, model: Model, rng: np.random.Generator) -> Rows:
         """A batch of at most ``size`` complete rows."""
         rows = self.rows
-        if not self.has_holes:
-            return rows.batch(size, rng)
+        if not self.has_holes or isinstance(rows, Stream) or len(rows) > 8 * size:
+            return self._filled(rows.batch(size, rng), model, rng)
         rooted = model()
-        if size is not None and len(rows) > 8 * size:
-            rows = rows.batch(size, rng)
-            return Rows(complete(rooted, rows.codes, rng, strict=False), rows.weights)
         cheap = max(step.shape[0] for step in rooted.steps) <= _CHEAP_BOND
         self._draws = 0 if cheap else (self._draws + 1) % _EXACT_EVERY
         if self._latest is None or not self._draws:

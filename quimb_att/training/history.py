@@ -1,10 +1,12 @@
-"""What a run records, and what ends it."""
+"""What a run records and shows, and what ends it."""
 
 from __future__ import annotations
 
 import math
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from tqdm.auto import tqdm
 
 from ..limits import check_count, check_positive
 
@@ -83,3 +85,9 @@ class Budget:
         part.deadline = time.perf_counter() + share * self.seconds
         part.whole = self
         return part
+
+
+def progress_bar(show: bool | None, **options: Any) -> tqdm:
+    """With ``show`` None, only a terminal or a notebook gets it, after a second."""
+    disable = None if show is None else not show
+    return tqdm(disable=disable, delay=float(show is None), **options)

@@ -9,83 +9,23 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from .. import kernels
-from ..data import Schema
-from ..inference.snapshot import check_site_sizes
-from ..limits import Seed, check_bond, check_count, check_memory, check_positive
-from ..tree.network import read_layout, read_state, write_state
+from ..limits import Seed, check_bond, check_memory, check_positive
+from ..tree.network import read_layout, write_state
 from ..tree.random import feasible_sizes
 from ..tree.state import TreeState
-from .history import Budget, Record
-from .rows import Rows
+from .history import Budget, Record, progress_bar
+from .inputs import read_settings, read_tables, read_tree
 from .schedule import run_default, run_paper
 from .start import single_precision
 from .trainer import Settings, Trainer
 
-DEFAULT_MAX_BOND = 48
 Callback = Callable[["BMIGuidedOptimizer"], Any]
 
 
 class _Stop(Exception):
     """A callback asked for the run to end."""
-
-
-def _read_rows(schema: Schema, data: Any, weights: Any = None) -> tuple[Rows, float]:
-    codes, log_density = schema.encode(data)
-    rows = Rows.distinct(codes, weights)
-    if log_density is None:
-        return rows, 0.0
-    return rows, -float(np.average(log_density, weights=weights))
-
-
-def read_tables(
-    schema: Schema, data: Any, valid: Any, weights: Any
-) -> tuple[Rows, Rows | None, tuple[float, float]]:
-    """Training and validation rows, and the part of each NLL that is inside states."""
-    rows, offset = _read_rows(schema, data, weights)
-    if valid is None:
-        return rows, None, (offset, offset)
-    try:
-        held, held_offset = _read_rows(schema, valid)
-    except ValueError as error:
-        raise ValueError(f"In valid: {error}") from error
-    return rows, held, (offset, held_offset)
-
-
-def read_settings(
-    tn: Any,
-    max_bond: int | None,
-    rewire: bool,
-    batch_size: int | None,
-    learning_rate: float | None = None,
-    restart: bool = False,
-    variant: bool = False,
-) -> Settings:
-    """The user's choices, checked."""
-    if max_bond is None:
-        max_bond = tn.bond_limit or max(
-            [DEFAULT_MAX_BOND, *map(tn.ind_size, tn.inner_inds())]
-        )
-    return Settings(
-        tuple(column.n_states for column in tn.schema.columns),
-        check_bond("max_bond", max_bond),
-        bool(rewire),
-        None if batch_size is None else check_count("batch_size", batch_size),
-        None
-        if learning_rate is None
-        else check_positive("learning_rate", learning_rate),
-        restart,
-        tn.clustered,
-        variant,
-    )
-
-
-def progress_bar(show: bool | None, **options: Any) -> tqdm:
-    """With ``show`` None, only a terminal or a notebook gets it, after a second."""
-    disable = None if show is None else not show
-    return tqdm(disable=disable, delay=float(show is None), **options)
 
 
 class BMIGuidedOptimizer:
@@ -205,8 +145,7 @@ class BMIGuidedOptimizer:
 
     def _read(self) -> TreeState:
         self._inds = read_layout(self.tn).inds
-        state = read_state(self.tn)
-        check_site_sizes(self.tn.schema, state.size)
+        state = read_tree(self.tn)
         self._dtype, self._seen = state.dtype, self._contents()
         # Sampling noise is far above single precision's rounding.
         return state if self._exact else state.astype(single_precision(state.dtype))

@@ -157,7 +157,7 @@ class Merged(NamedTuple):
         # The kernels run fastest with the longest axis last.
         tensor = self.tensor.reshape(len(fused), len(c), len(d)).transpose(1, 2, 0)
         around = Surroundings((c, d, fused), (False, False, False), weights)
-        tensor = solver(np.ascontiguousarray(tensor), around)
+        tensor = solver(kernels.contiguous(tensor), around)
         return self._replace(
             tensor=tensor.transpose(2, 0, 1).reshape(self.tensor.shape)
         )
@@ -189,4 +189,4 @@ def _leading_rows(
             span = kernels.isometry(span @ bra @ matrix)[1]
         matrix = matrix @ span.conj().T
     rows = kernels.principal(matrix.conj().T @ matrix)[1][:, :size].T.conj()
-    return np.ascontiguousarray(rows) if span is None else rows @ span
+    return kernels.contiguous(rows) if span is None else rows @ span

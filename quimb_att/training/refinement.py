@@ -21,6 +21,7 @@ from .rows import Rows
 
 BATCH = 256
 ROUND = 64
+_MEMORY = 0.95
 
 
 class Pace(NamedTuple):
@@ -41,8 +42,8 @@ def widened(
     state: TreeState, factor: float, max_bond: int, rng: np.random.Generator
 ) -> TreeState:
     """Nearly the same state, with its bonds ``factor`` times as large."""
-    state = state.copy()
-    state.schmidt_gauge()
+    rooted, _ = Rooted.from_state(state).in_schmidt_basis()
+    state = rooted.to_state()
     topology = state.topology
     wanted = [state.size(edge) for edge in range(len(topology.ends))]
     for edge in topology.bonds:
@@ -51,31 +52,31 @@ def widened(
     for node, legs in enumerate(topology.legs):
         old = state.tensors[node]
         shape = np.maximum([sizes[edge] for edge in legs], old.shape).tolist()
-        new = gaussian(shape, old.dtype, rng) * float(
-            0.03 / np.sqrt(shape[1] * shape[2])
-        )
-        if node == state.centre:
-            new *= float(shape[0] ** -0.5)
+        new = gaussian(shape, old.dtype, rng) * (0.03 / (shape[1] * shape[2]) ** 0.5)
+        if node == rooted.nodes[-1]:
+            new *= shape[0] ** -0.5
         else:
             new[len(old) :] *= 1 / 0.03
+        new = kernels.beside(new, old)
         new[tuple(map(slice, old.shape))] = old
         state.tensors[node] = new
-    state.centre = None
     return state
 
 
-def _batches(rows: Rows, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Row numbers in proportion to their weights, each as evenly as possible."""
+def minibatches(
+    rows: Rows, draws: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """About ``draws`` rows in proportion to their weights, as evenly as possible."""
     edges = np.cumsum(rows.weights) / rows.total
-    count = max(size, int(min(rows.total, 4 * len(rows))))
+    count = max(BATCH, int(min(rows.total, 4 * len(rows), draws)))
     queue = np.empty(0, np.intp)
-    while True:
-        if len(queue) < size:
+    for _ in range(-(-draws // BATCH)):
+        if len(queue) < BATCH:
             points = (np.arange(count) + rng.random()) / count
             drawn = np.searchsorted(edges, points).clip(max=len(rows) - 1)
             queue = np.concatenate([queue, rng.permutation(drawn)])
-        yield queue[:size]
-        queue = queue[size:]
+        yield rows.codes[queue[:BATCH]]
+        queue = queue[BATCH:]
 
 
 class Refiner:
@@ -84,21 +85,15 @@ class Refiner:
     Each round starts in the Schmidt basis, where the ridge is diagonal.
     """
 
-    def __init__(
-        self, state: TreeState, ridge: Ridge, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, state: TreeState, ridge: Ridge) -> None:
         state = state.copy()
         state.canonize()
         self.rooted = Rooted.from_state(state)
-        self.ridge, self.rng = ridge, rng
+        self.ridge = ridge
         self.program = kernels.Program.from_steps(
             self.rooted.steps, self.rooted.n_leaves, keep=True
         )
-        self.totals = kernels.gradient_space(self.program, state.dtype, BATCH)
-
-    def load(self, rows: Rows) -> None:
-        """Draw the coming batches from these complete rows."""
-        self.rows, self.batches = rows, _batches(rows, BATCH, self.rng)
+        self.totals = kernels.gradient_space(self.program, self.rooted.flat, BATCH)
 
     def _moments(
         self, weights: dict[int, np.ndarray], inertia: float
@@ -121,14 +116,17 @@ class Refiner:
                 np.repeat((spectra[0] + inertia) * ((i * j - k) / BATCH), i * j)
             )
         decays, all_rates, floors = (
-            np.concatenate(parts, dtype=np.float32) for parts in (decay, rates, floor)
+            np.concatenate(parts).astype(np.float32, copy=False)
+            for parts in (decay, rates, floor)
         )
-        velocity = np.zeros(len(decays), self.rooted.dtype)
+        velocity = np.zeros_like(decays, self.rooted.dtype)
         return kernels.Moments(
             decays, all_rates, floors, velocity, np.zeros_like(floors)
         )
 
-    def round(self, pace: Pace, progress: Callable[[], float]) -> bool:
+    def round(
+        self, pace: Pace, batches: Iterator[np.ndarray], progress: Callable[[], float]
+    ) -> bool:
         """Take up to ``ROUND`` steps, at a rate that falls as ``progress()`` nears one.
 
         Returns False once it is there.
@@ -141,7 +139,7 @@ class Refiner:
         for count in range(1, ROUND + 1):
             if (done := progress()) >= 1:
                 break
-            codes = self.rows.codes[next(self.batches)]
+            codes = next(batches)
             kernels.log_gradient(self.program, flat, codes, shares, self.totals)
             kernels.ascend(
                 self.program,
@@ -149,7 +147,7 @@ class Refiner:
                 self.totals,
                 moments,
                 rate * (1.01 - done),
-                count,
+                min(_MEMORY, 1 - 1 / count),
             )
         if np.isfinite(flat).all():
             self.rooted = rooted.with_tensors(self.program.split(flat))
@@ -158,7 +156,8 @@ class Refiner:
     def pruned(self) -> TreeState:
         """The state without the directions that hold only noise."""
         rooted, weights = self.rooted.in_schmidt_basis()
-        kept = {edge: self.ridge.bond_size(w) for edge, w in weights.items()}
+        spectra = kernels.all_to_host(list(weights.values()))
+        kept = dict(zip(weights, map(self.ridge.bond_size, spectra), strict=True))
         tensors = [
             tensor[tuple(slice(kept.get(e)) for e in step[:3])]
             for step, tensor in rooted

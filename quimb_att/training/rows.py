@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import kernels
 from ..tree.network import to_host
 
 PSEUDO_COUNT = 0.2
@@ -42,6 +43,18 @@ def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
+def _sort_keys(codes: np.ndarray) -> np.ndarray:
+    """One value for each row, equal only for equal rows."""
+    bits = codes.view(np.uint16).max(initial=0) <= 1
+    keys = np.packbits(codes, axis=1) if bits else codes.view(np.uint8)
+    if keys.shape[1] > 8:
+        return keys.view(f"V{keys.shape[1]}").ravel()
+    # Integers sort several times as fast as bytes.
+    padded = np.zeros((len(keys), 8), np.uint8)
+    padded[:, : keys.shape[1]] = keys
+    return padded.view(">u8").ravel().astype(np.uint64)
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """``codes`` of shape ``(rows, sites)``, and how many times each counts."""
@@ -50,19 +63,16 @@ class Rows:
     weights: np.ndarray
 
     @classmethod
-    def distinct(cls, codes: np.ndarray, weights: Any = None) -> Rows:
-        """Merge repeated rows. The result does not depend on their order."""
-        if weights is not None:
-            weights = checked_weights(weights, len(codes))
+    def merged(cls, pieces: Sequence[Rows]) -> Rows:
+        """All these rows, with repeats merged. Their order does not matter."""
+        codes = np.concatenate([piece.codes for piece in pieces])
+        weights = np.concatenate([piece.weights for piece in pieces])
+        if not weights.all():
             codes, weights = codes[weights > 0], weights[weights > 0]
-        bits = codes.min() >= 0 and codes.max() <= 1
-        keys = np.packbits(codes, axis=1) if bits else np.ascontiguousarray(codes)
         _, first, inverse = np.unique(
-            keys.view(f"V{keys[0].nbytes}").ravel(),
-            return_index=True,
-            return_inverse=True,
+            _sort_keys(codes), return_index=True, return_inverse=True
         )
-        return cls(codes[first], np.bincount(inverse, weights).astype(float))
+        return cls(codes[first], np.bincount(inverse, weights))
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -73,6 +83,10 @@ class Rows:
     @property
     def total(self) -> float:
         return float(self.weights.sum())
+
+    @property
+    def has_holes(self) -> bool:
+        return bool(self.codes.min() < 0)
 
     def mean(self, values: np.ndarray) -> float:
         return float(self.weights @ values) / self.total
@@ -85,14 +99,16 @@ class Rows:
     def reweighted(self, weights: np.ndarray) -> Rows:
         return Rows(self.codes, weights)[weights > 1e-9 * self.weights]
 
-    def split(self, share: float, rng: np.random.Generator) -> tuple[Rows, Rows]:
-        """The rest, and a random ``share`` of the counted rows."""
-        held = self.thinned(share, rng)
+    def split(
+        self, share: float, most: int, rng: np.random.Generator
+    ) -> tuple[Rows, Rows]:
+        """The rest, and a random ``share`` of the counted rows, or about ``most``."""
+        held = self.thinned(min(share, most / self.total), rng)
         return self.reweighted(self.weights - held), self.reweighted(held)
 
-    def batch(self, size: int | None, rng: np.random.Generator) -> Rows:
+    def batch(self, size: int, rng: np.random.Generator) -> Rows:
         """At most ``size`` rows whose weighted means are unbiased."""
-        if size is None or size >= len(self):
+        if size >= len(self):
             return self
         # Priority sampling: heavy rows are always in, and light ones stand for others.
         priorities = self.weights / (1 - rng.random(len(self)))
@@ -103,13 +119,8 @@ class Rows:
 
     def counts(self, sizes: Sequence[int]) -> list[np.ndarray]:
         """For each site, the weight on each of its states."""
-        table = np.zeros((max(sizes), len(sizes)))
-        step = max(1, (1 << 22) // len(sizes))
-        for at in range(0, len(self), step):
-            codes, weights = self.codes[at : at + step], self.weights[at : at + step]
-            for state in range(len(table)):
-                table[state] += weights @ (codes == state)
-        return [table[:size, site] for site, size in enumerate(sizes)]
+        starts = np.cumsum([0, *sizes])
+        return np.split(kernels.tally(self.codes, self.weights, starts), starts[1:-1])
 
     def smoothed(self, sizes: Sequence[int], rng: np.random.Generator) -> Rows:
         """Add a light row for each state of each site.

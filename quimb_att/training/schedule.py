@@ -11,7 +11,10 @@ import numpy as np
 from .history import Budget
 from .refinement import BATCH, FIRST_FIT, POLISH
 from .rows import Rows
+from .stream import Stream
 from .trainer import Snapshot, Trainer
+
+Split = tuple[Rows | Stream, Rows]
 
 # A sweep that gains less than this share of the NLL has converged.
 _TOLERANCE = 1e-3
@@ -27,6 +30,10 @@ _LEAST_HELD, _MOST_HELD = 10, 5000
 # The lengths of the first refinement, and of the last.
 _FIRST_STEPS = 768
 _LEAST_STEPS, _EPOCHS = 512, 16
+# More rows than this get a single epoch.
+_MOST_DRAWS = 1 << 21
+# Held rows under this share of all are not worth a last pass.
+_SPARE_SHARE = 0.02
 _WIDENING = 1.25
 _SETTLING_SWEEPS, _FEW_SITES = 5, 64
 # The first temperature, and how many sweeps it takes to fall to zero.
@@ -90,7 +97,8 @@ def _search_strength(trainer: Trainer, budget: Budget) -> None:
 def _refine(trainer: Trainer, budget: Budget) -> None:
     """Refine for longer and longer, while validation gains."""
     rows = trainer.rows
-    steps = max(_LEAST_STEPS, int(_EPOCHS * min(rows.total, 2 * len(rows)) / BATCH))
+    draws = _EPOCHS * min(rows.total, 2 * len(rows))
+    steps = max(_LEAST_STEPS, int(min(draws, max(_MOST_DRAWS, len(rows))) / BATCH))
     # Sweeps sized the bonds for their batch, and all rows support larger ones.
     widening = _WIDENING * (len(rows) / trainer.sweep_rows) ** 0.2
     for _ in range(1 if trainer.sweep_rows == len(rows) else 3):
@@ -138,17 +146,17 @@ def _last_sweep(trainer: Trainer, budget: Budget) -> None:
 
 
 def hold_out(
-    rows: Rows, budget: Budget, rng: np.random.Generator
-) -> tuple[Rows, Rows] | None:
+    rows: Rows | Stream, budget: Budget, rng: np.random.Generator
+) -> Split | None:
     """Rows to train on and rows to choose on, if there are enough for both."""
-    rest, held = rows.split(min(_HELD_SHARE, _MOST_HELD / rows.total), rng)
+    rest, held = rows.split(_HELD_SHARE, _MOST_HELD, rng)
     if held.total < _LEAST_HELD or not len(rest) or budget.sweeps < 8:
         return None
     return rest, held
 
 
 def run_default(
-    trainer: Trainer, budget: Budget, split: tuple[Rows, Rows] | None = None
+    trainer: Trainer, budget: Budget, split: Split | None = None
 ) -> Snapshot | None:
     """Train with no settings to choose. Returns the best on the judging rows.
 
@@ -170,15 +178,18 @@ def run_default(
     if split is None:
         _settle(trainer, budget, trainer.settings.clustered)
         return None
+    spare = split[1].total < _SPARE_SHARE * rows.total
     try:
         trainer.use(*split)
         if not trainer.warm:
             # A start that has seen the held rows would pass its noise as signal.
             trainer.start_over(trainer.settings.clustered and trainer.settings.rewire)
-        _select(trainer, budget.part(0.8, budget.sweeps - 2))
+        _select(trainer, budget if spare else budget.part(0.8, budget.sweeps - 2))
         chosen = trainer.best
     finally:
         trainer.use(rows, None)
+    if spare:
+        return chosen
     steps = chosen.refined_steps if chosen else 0
     if steps or trainer.sweep_rows < len(rows):
         trainer.refine(steps or len(rows) // BATCH * 4, POLISH, budget.part(0.95))

@@ -34,7 +34,7 @@ def _inner(x: np.ndarray, y: np.ndarray) -> float:
 
 
 def normalised(tensor: np.ndarray) -> np.ndarray:
-    return tensor * (1 / math.sqrt(_inner(tensor, tensor)))
+    return tensor * np.vdot(tensor, tensor).real ** -0.5
 
 
 def data_slope(amplitudes: np.ndarray, around: Surroundings) -> np.ndarray:

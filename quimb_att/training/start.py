@@ -17,23 +17,26 @@ from ..tree.topology import MIN_LEAVES, Topology
 from .clustering import cluster
 from .couplings import Couplings
 from .rows import Rows
+from .stream import Stream
 
 _FIRST_BONDS = (4, 8)
 # Without random phases, a complex tree would stay real for ever.
 _NOISE = 0.1
+_MOST_PARTNERS = 4096
 
 
 class _Edge(NamedTuple):
     """A branch's product state, and its first-order deviations as rows.
 
-    ``reach`` has each deviation's couplings to the contrasts, of which those
-    numbered ``inside`` are the branch's own.
+    ``reach`` has each deviation's couplings to the contrasts ``partners``.
+    ``first`` is how many sites were taken before any of the branch's own.
     """
 
     ground: np.ndarray
     deviations: np.ndarray
     reach: np.ndarray
-    inside: np.ndarray
+    partners: np.ndarray
+    first: int
 
 
 def single_precision(dtype: np.dtype) -> np.dtype:
@@ -45,19 +48,37 @@ def is_clustered(structure: Any) -> bool:
     return isinstance(structure, str) and structure == "mutual_info"
 
 
+def _outward(a: _Edge, b: _Edge, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The partners outside two branches, and both their reaches to those."""
+    partners, places = np.unique(
+        np.concatenate([a.partners, b.partners]), return_inverse=True
+    )
+    reach = np.zeros((len(a.reach) + len(b.reach), len(partners)), np.float32)
+    reach[: len(a.reach), places[: len(a.partners)]] = a.reach
+    reach[len(a.reach) :, places[len(a.partners) :]] = b.reach
+    kept = np.flatnonzero(taken[partners] < min(a.first, b.first))
+    if len(kept) > _MOST_PARTNERS:
+        strength = np.square(reach).sum(0)[kept]
+        kept = kept[
+            np.argpartition(-strength, _MOST_PARTNERS // 4)[: _MOST_PARTNERS // 4]
+        ]
+    return partners[kept], reach[:, kept]
+
+
 def _joined(
-    a: _Edge, b: _Edge, size: int, dtype: np.dtype, rng: np.random.Generator
+    a: _Edge,
+    b: _Edge,
+    taken: np.ndarray,
+    size: int,
+    dtype: np.dtype,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, _Edge]:
     """The isometry that passes on what the rest of the tree depends on most."""
     first = np.outer(a.ground, b.ground)
     candidates = np.concatenate(
         [a.deviations[:, :, None] * b.ground, a.ground[:, None] * b.deviations[:, None]]
     ).reshape(-1, first.size)
-    reach, inside = (
-        np.concatenate([a.reach, b.reach]),
-        np.concatenate([a.inside, b.inside]),
-    )
-    reach[:, inside] = 0
+    partners, reach = _outward(a, b, taken)
     strongest = kernels.principal(reach @ reach.T)[1].T[: size - 1]
     rows = gaussian((size, first.size), dtype, rng) * (_NOISE / first.size**0.5)
     rows[1 : len(strongest) + 1] += strongest @ candidates
@@ -66,7 +87,8 @@ def _joined(
     rows[0] = first.ravel()
     passed = (rows[1:].real @ candidates.T).astype(np.float32) @ reach
     basis = np.eye(size)
-    return rows.reshape(size, *first.shape), _Edge(basis[0], basis[1:], passed, inside)
+    edge = _Edge(basis[0], basis[1:], passed, partners, min(a.first, b.first))
+    return rows.reshape(size, *first.shape), edge
 
 
 def product_state(
@@ -90,29 +112,29 @@ def product_state(
     )
     starts = np.cumsum([0, *couplings.widths])
     edges: dict[int, _Edge] = {}
+    # A branch's sites are taken one after another, so their turns tell them apart.
+    taken, turns = np.full(starts[-1], -1), itertools.count()
 
     def take(edge: int) -> _Edge:
         if edge in edges:
             return edges.pop(edge)
         if edge >= len(site_sizes):
-            return _Edge(*[np.ones(1)] * 4)
+            return _Edge(np.ones(1), np.ones(1), np.ones(1), np.ones(1), 0)
         ground, own = (
             np.sqrt(couplings.marginals[edge]),
-            np.arange(*starts[edge : edge + 2]),
+            slice(*starts[edge : edge + 2]),
         )
-        return _Edge(
-            ground,
-            couplings.contrasts[edge][:-1].T * ground,
-            couplings.matrix[own],
-            own,
-        )
+        taken[own] = turn = next(turns)
+        partners, reach = couplings.reach(own)
+        deviations = couplings.contrasts[edge][:-1].T * ground
+        return _Edge(ground, deviations, reach, partners, turn)
 
     root = topology.middle()
     state = TreeState(topology, [np.empty(0)] * len(topology.legs), root)
     with kernels.serial_blas():
         for node, edge in reversed(topology.descent(root)):
             a, b = map(take, topology.others(node, edge))
-            tensor, edges[edge] = _joined(a, b, sizes[edge], dtype, rng)
+            tensor, edges[edge] = _joined(a, b, taken, sizes[edge], dtype, rng)
             state.set_facing(node, edge, tensor)
     grounds = [take(edge).ground for edge in topology.legs[root]]
     state.tensors[root] = np.einsum("k,i,j->kij", *grounds).astype(dtype)
@@ -120,7 +142,7 @@ def product_state(
 
 
 def starting_states(
-    rows: Rows,
+    rows: Rows | Stream,
     schema: Schema,
     structure: Any,
     max_bond: int | None,

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..data.codes import piece_rows
 from ..inference.likelihood import log_prob
 from ..tree.regroup import Truncation, compress
 from ..tree.rooted import Rooted
@@ -18,10 +19,11 @@ from .couplings import Couplings, smoothed_marginal
 from .filling import Filler
 from .history import Budget, Record
 from .recipe import Recipe
-from .refinement import BATCH, Pace, Refiner, widened
+from .refinement import Pace, Refiner, minibatches, widened
 from .ridge import Ridge
 from .rows import Rows
 from .start import product_state
+from .stream import Stream
 from .walker import Walker
 
 FIRST_STRENGTH = 0.6
@@ -109,7 +111,9 @@ class Trainer:
             max(map(state.size, state.topology.bonds), default=0)
             > self.settings.max_bond
         ):
-            compress(state, Truncation(self.settings.max_bond, 0.0))
+            smaller = state.to_host()
+            compress(smaller, Truncation(self.settings.max_bond, 0.0))
+            state = smaller.beside(state)
         self.walker = Walker(state, self.rng)
         self.sweeping = False
 
@@ -120,17 +124,9 @@ class Trainer:
         topology = (
             cluster(couplings.links()) if recluster else self.state.topology.copy()
         )
-        # Rounding from double leaves a trace of weight on the spare directions.
-        # At exactly zero, moving the centre would erase them.
         dtype = self.state.dtype
-        state = product_state(
-            topology,
-            couplings,
-            settings.max_bond,
-            np.result_type(dtype, float),
-            self.rng,
-        )
-        self.restart(state.astype(dtype))
+        state = product_state(topology, couplings, settings.max_bond, dtype, self.rng)
+        self.restart(state.beside(self.state))
         self.warm, self.latest_nll, self.strength = False, math.inf, FIRST_STRENGTH
 
     def is_product(self) -> bool:
@@ -141,19 +137,22 @@ class Trainer:
         """The share of the marginals' NLL that the state saves on training rows."""
         counts, total = self.scored.counts(self.sizes), self.scored.total
         independent = -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / total
-        return 1 - self._nll(Rooted.from_state(self.state), self.scored) / max(
-            independent, 1e-9
-        )
+        return 1 - self.train_nll() / max(independent, 1e-9)
+
+    def train_nll(self) -> float:
+        return self._nll(Rooted.from_state(self.state), self.scored)
 
     @property
     def state(self) -> TreeState:
         return self.walker.state
 
-    def use(self, rows: Rows, valid: Rows | None) -> None:
+    def use(self, rows: Rows | Stream, valid: Rows | None) -> None:
         """Train on ``rows`` from now on, and judge on ``valid``."""
         self.filler = Filler(rows)
         self.distinct, self.rows, self.valid = rows, self.filler.rows, valid
         most = _SCORED_PARTIAL_ROWS if self.filler.has_holes else _SCORED_ROWS
+        if isinstance(rows, Stream):
+            most = min(most, piece_rows(len(self.sizes)))
         self.scored = rows.batch(most, self.rng)
         self.best, self.latest_nll, self.sweeping = None, math.inf, False
 
@@ -225,8 +224,8 @@ class Trainer:
         if widening > 1:
             state = widened(state, widening, self.settings.max_bond, self.rng)
         ridge = Ridge(self.strength, self.rows.total)
-        refiner = Refiner(state, ridge, self.rng)
-        seconds, taken, fresh_until = budget.seconds, 0, 0
+        refiner = Refiner(state, ridge)
+        seconds, taken = budget.seconds, 0
 
         def progress() -> float:
             nonlocal taken
@@ -234,14 +233,14 @@ class Trainer:
             hurry = 1 - budget.seconds / seconds if 0 < seconds < math.inf else 0.0
             return max(taken / steps, hurry) if seconds > 0 else 1.0
 
-        while True:
-            if taken >= fresh_until:
-                rows = self.filler.draw(None, lambda: refiner.rooted, self.rng)
-                refiner.load(rows.smoothed(self.settings.states, self.rng))
-                epochs = 8 if self.filler.has_holes else 2
-                fresh_until = taken + epochs * len(rows) // BATCH
-            if not refiner.round(pace, progress):
-                break
+        batches = (
+            codes
+            for rows, draws in self.filler.windows(lambda: refiner.rooted, self.rng)
+            for codes in minibatches(
+                rows.smoothed(self.settings.states, self.rng), draws, self.rng
+            )
+        )
+        while refiner.round(pace, batches, progress):
             self.on_step()
         self.restart(refiner.pruned())
         self.warm = True

@@ -36,7 +36,7 @@ class Walker:
         self.visited = dict.fromkeys(topology.bonds, 0)
         self.clock = 0
         self.bond = int(rng.choice(topology.bonds)) if topology.bonds else 0
-        self.centre = state.canonize(topology.ends[self.bond][0])
+        self.centre = topology.ends[self.bond][0]
         self.messages: dict[int, np.ndarray] = {}
         self.waiting: set[int] = set()
         self.changed = set(range(len(state.tensors)))
@@ -45,9 +45,13 @@ class Walker:
     def load(self, batch: Rows) -> None:
         """Pass a new batch of complete rows to the centre."""
         topology = self.state.topology
-        self.states = by_leaf(batch.codes, topology.n_leaves)
-        real = np.finfo(self.state.dtype).dtype
-        self.weights = (batch.weights / batch.total).astype(real)
+        if self.state.centre != self.centre:
+            # Moving it loses a start's spare directions, so only a sweep does.
+            self.state.canonize(self.centre)
+            self.changed.update(range(len(topology.legs)))
+        like, real = self.state.tensors[0], np.finfo(self.state.dtype).dtype
+        self.states = kernels.beside(by_leaf(batch.codes, topology.n_leaves), like)
+        self.weights = kernels.beside((batch.weights / batch.total).astype(real), like)
         self.messages.clear()
         for node, edge in reversed(topology.descent(self.centre)):
             self.messages[edge] = self._half(node, edge).message()
@@ -61,7 +65,7 @@ class Walker:
 
     def _half(self, node: int, edge: int) -> Half:
         a, b = self.state.topology.others(node, edge)
-        tensor = np.ascontiguousarray(self.state.facing(node, edge))
+        tensor = kernels.contiguous(self.state.facing(node, edge))
         return Half(tensor, self._branch(a), self._branch(b))
 
     def pair(self) -> Pair:
@@ -74,7 +78,7 @@ class Walker:
         """Update the centre alone, which is all that a tree with no bond has."""
         branches = map(self._branch, self.state.topology.legs[self.centre])
         _, messages, sites = zip(*branches, strict=True)
-        tensor = np.ascontiguousarray(self.state.tensors[self.centre])
+        tensor = kernels.contiguous(self.state.tensors[self.centre])
         around = Surroundings(messages, sites, self.weights)
         self.state.tensors[self.centre] = solver(tensor, around)
         self.changed.add(self.centre)

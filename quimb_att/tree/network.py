@@ -14,6 +14,7 @@ import numpy as np
 import quimb.tensor as qtn
 from numpy.typing import DTypeLike
 
+from ..kernels import contiguous, on_device, resident, to_host
 from .state import TreeState
 from .topology import MIN_LEAVES, Topology
 
@@ -93,27 +94,23 @@ def read_layout(tn: qtn.TensorNetworkGenVector) -> Layout:
     return _layout(tuple(t.inds for t in tn.tensor_map.values()), tn.site_inds)
 
 
-def to_host(array: Any) -> np.ndarray:
-    """Any backend's array as a NumPy array, cut off from autodiff."""
-    if type(array) is np.ndarray:
-        return array
-    if ar.infer_backend(array) == "torch":
-        array = array.detach().resolve_conj()
-    return np.asarray(ar.to_numpy(array))
-
-
-def to_backend(array: np.ndarray, like: Any) -> Any:
-    """A NumPy array on the backend and device of ``like``."""
+def to_backend(array: Any, like: Any) -> Any:
+    """An array of ours on the backend and device of ``like``."""
+    if on_device(array):
+        return array.tensor
     backend = ar.infer_backend(like)
     if backend not in ("torch", "jax"):
         return array
     return ar.do("asarray", np.array(array), device=like.device, like=backend)
 
 
-def read_state(tn: qtn.TensorNetworkGenVector) -> TreeState:
-    """The arrays of ``tn`` in one floating dtype, with no gauge assumed."""
-    layout = read_layout(tn)
-    tensors = [to_host(t.data) for t in tn.tensor_map.values()]
+def read_state(tn: qtn.TensorNetworkGenVector, host: bool = True) -> TreeState:
+    """The arrays of ``tn`` in one floating dtype, with no gauge assumed.
+
+    Without ``host``, those on a GPU stay there.
+    """
+    layout, read = read_layout(tn), to_host if host else resident
+    tensors = [read(t.data) for t in tn.tensor_map.values()]
     dtypes = {tensor.dtype for tensor in tensors}
     dtype = np.result_type(np.float32, *dtypes)
     if dtypes != {dtype}:
@@ -142,7 +139,8 @@ def write_state(
     tensors = tn.tensors
     for node in range(len(tensors)) if nodes is None else nodes:
         tensor, legs = tensors[node], state.topology.legs[node]
-        array = np.ascontiguousarray(state.tensors[node], dtype)
+        array = contiguous(state.tensors[node])
+        array = array if dtype is None else array.astype(dtype, copy=False)
         edges = [edge for edge in legs if edge < len(inds)]
         shape = [array.shape[legs.index(edge)] for edge in edges]
         tensor.modify(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import quimb.tensor as qtn
 
+from ..limits import check_count
 from .state import TreeState, unit
 from .topology import NO_NODE, Topology
 
@@ -27,9 +27,8 @@ class Truncation:
     cutoff_mode: str = "rel"
 
     def __post_init__(self) -> None:
-        bond = self.max_bond
-        if bond is not None and not (isinstance(bond, numbers.Integral) and bond >= 1):
-            raise ValueError(f"max_bond must be a positive integer, not {bond!r}.")
+        if self.max_bond is not None:
+            check_count("max_bond", self.max_bond)
         if not 0 <= self.cutoff < 1:
             raise ValueError(f"cutoff must be in [0, 1), not {self.cutoff!r}.")
 

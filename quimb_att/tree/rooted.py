@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..kernels import Program, Step, isometry, principal
+from ..kernels import Program, Step, contiguous, isometry, message, one_hot, principal
 from .state import TreeState, apply_on_axis
 from .topology import Topology
 
@@ -44,7 +44,7 @@ class Rooted:
                 # The kernels' inner loop runs over the last axis.
                 tensor, a, b = tensor.transpose(0, 2, 1), b, a
             steps.append(Step(out, a, b, tensor.shape))
-            tensors.append(np.ascontiguousarray(tensor))
+            tensors.append(contiguous(tensor))
             nodes.append(node)
         rest, tensors[-1] = isometry(tensors[-1])
         tensors.append(rest.T[None].copy())
@@ -62,6 +62,28 @@ class Rooted:
         order = np.argsort(self.nodes)
         return TreeState(Topology(legs[i] for i in order), [tensors[i] for i in order])
 
+    @functools.cached_property
+    def _opened(self) -> dict[int, Rooted]:
+        return {}
+
+    def opened(self, leaf: int) -> Rooted:
+        """The tree whose top carries an amplitude for each state of ``leaf``.
+
+        The leaf's own edge is left with size one.
+        """
+        if leaf not in self._opened:
+            hung = Rooted.from_state(self.to_state(), leaf)
+            top = contiguous(hung.tensors[-1].transpose(2, 1, 0))
+            steps = [*hung.steps[:-1], hung.steps[-1]._replace(shape=top.shape)]
+            self._opened[leaf] = Rooted(steps, [*hung.tensors[:-1], top], hung.nodes)
+        return self._opened[leaf]
+
+    def ones(self, size: int, rows: int) -> np.ndarray:
+        """A message of ones, on the tensors' device."""
+        ones = np.zeros_like(self.like, shape=(size, rows))
+        ones[:] = 1
+        return ones
+
     def with_tensors(self, tensors: list[np.ndarray]) -> Rooted:
         return Rooted(self.steps, tensors, self.nodes)
 
@@ -74,6 +96,16 @@ class Rooted:
     @property
     def dtype(self) -> np.dtype:
         return self.tensors[0].dtype
+
+    @property
+    def like(self) -> np.ndarray:
+        """An array on the tensors' device."""
+        return self.tensors[0]
+
+    @property
+    def row_bytes(self) -> int:
+        """The memory of one row's messages, on all edges."""
+        return self.dtype.itemsize * sum(self.sizes.values())
 
     @property
     def n_leaves(self) -> int:
@@ -122,6 +154,16 @@ class Rooted:
                     tensor = apply_on_axis(bases[edge].conj().T, tensor, axis)
             tensors.append(tensor)
         return self.with_tensors(tensors[::-1]), weights
+
+    def messages(self, states: np.ndarray) -> dict[int, np.ndarray]:
+        """Each edge's message from below, for complete ``(leaves, rows)`` states."""
+        up = {
+            leaf: one_hot(states[leaf], self.sizes[leaf], self.dtype)
+            for leaf in range(self.n_leaves)
+        }
+        for step, tensor in self:
+            up[step.out] = message(tensor, up[step.a], up[step.b])
+        return up
 
     def environments(self) -> dict[int, np.ndarray]:
         """Each edge's ``[bra, ket]`` density from above, with all sites summed."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..kernels import isometry
+from ..kernels import beside, isometry, on_device, to_host
 from .topology import Topology
 
 # Axis orders that bring one axis to the front and keep the others in order.
@@ -27,17 +27,23 @@ def apply_on_axis(matrix: np.ndarray, tensor: np.ndarray, axis: int) -> np.ndarr
 def unit(tensor: np.ndarray) -> np.ndarray:
     """``tensor`` at norm one, whatever its scale."""
     largest = np.abs(tensor).max()
-    if not np.isfinite(largest):
-        raise ValueError("The tree holds a NaN or an infinite entry.")
-    if largest == 0:
-        raise ValueError("The tree's state is zero, so it has no probabilities.")
+    # Asking a GPU would wait for it. A fault spreads to the centre, which is checked.
+    if not on_device(tensor):
+        _check_scale(largest)
     tensor = tensor / largest
     return tensor / np.linalg.norm(tensor)
 
 
+def _check_scale(largest: float) -> None:
+    if not np.isfinite(largest):
+        raise ValueError("The tree holds a NaN or an infinite entry.")
+    if largest == 0:
+        raise ValueError("The tree's state is zero, so it has no probabilities.")
+
+
 @dataclass
 class TreeState:
-    """Rank-3 NumPy tensors on a topology.
+    """Rank-3 tensors on a topology: NumPy's, or a GPU's ``DeviceArray``.
 
     Arrays are shared between copies: they are replaced, never written to.
     Once ``centre`` is set, that tensor has norm one, and every other is an
@@ -57,6 +63,14 @@ class TreeState:
             return self.copy()
         tensors = [unit(tensor).astype(dtype) for tensor in self.tensors]
         return TreeState(self.topology.copy(), tensors)
+
+    def to_host(self) -> TreeState:
+        return TreeState(self.topology, list(map(to_host, self.tensors)), self.centre)
+
+    def beside(self, other: TreeState) -> TreeState:
+        """The same state, on the device of ``other``."""
+        tensors = [beside(tensor, other.tensors[0]) for tensor in self.tensors]
+        return TreeState(self.topology, tensors, self.centre)
 
     def finished(self, dtype: DTypeLike) -> TreeState:
         """A copy that is canonical to the precision of ``dtype``."""
@@ -106,29 +120,8 @@ class TreeState:
         else:
             for edge in self.topology.path(self.centre, centre):
                 self.centre = self.isometrize(self.centre, edge)
-        self.tensors[centre] = unit(self.tensors[centre])
+        tensor = self.tensors[centre] = unit(self.tensors[centre])
+        if on_device(tensor) and not np.isfinite(tensor).all():
+            raise ValueError("The tree is zero, or holds a NaN or an infinite entry.")
         self.centre = centre
         return centre
-
-    def schmidt_gauge(self) -> dict[int, np.ndarray]:
-        """Turn every bond to its Schmidt basis, strongest direction first.
-
-        Returns each inner edge's squared Schmidt values, which sum to one.
-        """
-        root = self.canonize(self.centre)
-        values: dict[int, np.ndarray] = {}
-        above = {root: self.tensors[root].dtype.type(1)}
-        for node, edge in self.topology.descent(root):
-            parent = self.topology.across(node, edge)
-            weighted = self.tensors[parent] * above[parent]
-            matrix = np.moveaxis(weighted, self.topology.legs[parent].index(edge), 0)
-            u, s, _ = np.linalg.svd(
-                matrix.reshape(len(matrix), -1), full_matrices=False
-            )
-            # Directions that the parent cannot reach carry no weight at all.
-            self.absorb(parent, edge, u.conj().T)
-            self.absorb(node, edge, u.T)
-            self.set_facing(node, edge, self.facing(node, edge))
-            above[node] = s[:, None, None]
-            values[edge] = s.astype(float) ** 2
-        return values

@@ -100,14 +100,6 @@ class Topology:
             node = self.across(node, edge)
         return node
 
-    def leaves_below(self, root: int) -> dict[int, frozenset[int]]:
-        """For each edge, the leaves on its far side from ``root``."""
-        below = {leaf: frozenset([leaf]) for leaf in range(self.n_leaves)}
-        for node, edge in reversed(self.descent(root)):
-            left, right = self.others(node, edge)
-            below[edge] = below[left] | below[right]
-        return below
-
     def set_legs(self, node: int, edges: Sequence[int]) -> None:
         """Give ``node`` these edges. A move calls this for both its nodes."""
         for edge in self.legs[node]:

@@ -1,0 +1,131 @@
+"""Queries on states, for a weighted sum of trees. One tree is a case of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from .. import kernels
+from ..data import MISSING, Encoded
+from ..data.errors import renumbered
+from ..tree.rooted import Rooted
+from . import likelihood, marginals, sampling
+from .evidence import refuse_impossible
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Normalised trees on sites of these ``sizes``. It pickles, for executors."""
+
+    trees: Sequence[Rooted]
+    weights: np.ndarray
+    sizes: Sequence[int]
+
+    def _mixed(self, score: Any, *arguments: Any) -> np.ndarray:
+        logs = [score(tree, *arguments) for tree in self.trees]
+        if len(logs) == 1:
+            return logs[0]
+        return logsumexp(np.stack(logs, -1), -1, self.weights)
+
+    def _shares(self, codes: np.ndarray) -> np.ndarray:
+        """The ``(trees, rows)`` weights given each row's evidence."""
+        logs = np.array([likelihood.evidence_log_prob(t, codes) for t in self.trees])
+        refuse_impossible(np.isfinite(logs).any(0))
+        return softmax(logs + np.log(self.weights)[:, None], 0)
+
+    def _hole_shares(self, codes: np.ndarray) -> np.ndarray:
+        """As ``_shares``, for the rows with holes. One tree checks its own evidence."""
+        if len(self.trees) == 1:
+            return np.ones((1, len(codes)))
+        return self._shares(np.where(codes.min(1, keepdims=True) < 0, codes, MISSING))
+
+    def allowing(self, given: Mapping[int, int]) -> Forest:
+        """The trees that allow this evidence, with their weights given it."""
+        if not given:
+            return self
+        row = np.full((1, len(self.sizes)), MISSING, np.int16)
+        row[0, list(given)] = list(given.values())
+        shares = self._shares(row)[:, 0]
+        possible = np.flatnonzero(shares).tolist()
+        return Forest([self.trees[i] for i in possible], shares[possible], self.sizes)
+
+    def log_prob(
+        self,
+        rows: slice,
+        encoded: Encoded,
+        known: Sequence[int] = (),
+        values: Sequence[int] | None = None,
+    ) -> np.ndarray:
+        """Of these ``rows`` of the data, given their ``known`` sites.
+
+        Those hold ``values``, or else each row's own cells.
+        """
+        codes, log_density = encoded
+        logs = 0.0 if log_density is None else log_density
+        if known:
+            if values is not None:
+                cells, codes = codes[:, known], codes.copy()
+                clashes = ((cells != MISSING) & (cells != values)).any(1)
+                logs = np.where(clashes, -np.inf, logs)
+                codes[:, known] = values
+            evidence = np.full_like(codes if values is None else codes[:1], MISSING)
+            evidence[:, known] = codes[: len(evidence), known]
+            normaliser = self._mixed(likelihood.evidence_log_prob, evidence)
+            with renumbered(range(rows.start, rows.stop)):
+                refuse_impossible(np.isfinite(normaliser))
+            logs = logs - normaliser
+        return logs + self._mixed(likelihood.log_prob, codes)
+
+    def log_prob_by_state(self, codes: np.ndarray, site: int) -> np.ndarray:
+        """``(rows, states)`` log-probabilities, with ``site`` in each of its states."""
+        return self._mixed(likelihood.log_prob_by_state, codes, site)
+
+    def sample(self, n: int, given: Mapping[int, int], seed: Any) -> np.ndarray:
+        """``n`` rows of states. Every tree must allow ``given``."""
+        rng, width = np.random.default_rng(seed), len(self.sizes)
+        if len(self.trees) == 1:
+            return sampling.sample(self.trees[0], n, width, given, rng)
+        codes = np.empty((n, width), np.int16)
+        chosen = rng.choice(len(self.trees), n, p=self.weights)
+        for index in np.unique(chosen):
+            rows = np.flatnonzero(chosen == index)
+            tree = self.trees[index]
+            codes[rows] = sampling.sample(tree, len(rows), width, given, rng)
+        return codes
+
+    def marginal(self, leaves: Sequence[int], given: Mapping[int, int]) -> np.ndarray:
+        forest = self.allowing(given)
+        return forest._summed(marginals.marginal, leaves, given)
+
+    def pair_marginals(self) -> np.ndarray:
+        return self._summed(marginals.pair_marginals, len(self.sizes))
+
+    def _summed(self, table: Any, *arguments: Any) -> np.ndarray:
+        pairs = zip(self.trees, self.weights, strict=True)
+        return np.asarray(sum(w * table(tree, *arguments) for tree, w in pairs))
+
+    def posteriors(self, codes: np.ndarray) -> list[np.ndarray]:
+        """For each site, the ``(rows, states)`` posterior given the row's evidence."""
+        if len(self.trees) == 1:
+            return likelihood.posteriors(self.trees[0], codes)
+        tables = [np.zeros((len(codes), size)) for size in self.sizes]
+        for tree, share in zip(self.trees, self._hole_shares(codes), strict=True):
+            parts = likelihood.posteriors(tree, codes, strict=False)
+            for table, part in zip(tables, parts, strict=True):
+                table += share[:, None] * part
+        return tables
+
+    def complete(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A copy of ``codes`` with its holes drawn from their exact conditional."""
+        if len(self.trees) == 1:
+            return likelihood.complete(self.trees[0], codes, rng)
+        chosen = kernels.choose(self._hole_shares(codes), rng.random(len(codes)))
+        codes = codes.copy()
+        for index in np.unique(chosen):
+            rows = chosen == index
+            codes[rows] = likelihood.complete(self.trees[index], codes[rows], rng)
+        return codes

@@ -1,0 +1,104 @@
+"""A whole tree as one flat array and a table, which both kinds of kernel run."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from . import panels
+
+# Columns of a program's table: where a tensor starts, its shape, where its
+# three messages start, and which sites its two inputs are (or -1).
+START, K, I, J, OUT, A, B, SITE_A, SITE_B = range(9)  # noqa: E741
+
+# A row whose amplitude all but vanishes would overflow the gradient.
+LEAST_SQUARE = 1e-8
+MOMENTUM = 0.8
+# Newton-Schulz iterations: the most, and the squared error that needs no more.
+ITERATIONS, ORTHONORMAL = 8, 0.003
+
+
+class Step(NamedTuple):
+    """One contraction: the edges ``a`` and ``b`` make the edge ``out``."""
+
+    out: int
+    a: int
+    b: int
+    shape: tuple[int, int, int]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Steps that turn sites into an amplitude, with their memory laid out.
+
+    The tensors lie end to end in one flat array.
+    """
+
+    table: np.ndarray
+    n_entries: int
+    n_components: int
+    n_work: int
+
+    @classmethod
+    def from_steps(cls, steps: Sequence[Step], n_leaves: int, keep: bool) -> Program:
+        """Lay out ``steps``. Only a backward pass needs to ``keep`` messages."""
+        slots: dict[int, int] = {}
+        spare: dict[int, list[int]] = {}
+        rows = []
+        entries = components = 0
+        for out, a, b, shape in steps:
+            for edge, size in zip((out, a, b), shape, strict=True):
+                if edge in slots:
+                    continue
+                if spare.get(size):
+                    slots[edge] = spare[size].pop()
+                else:
+                    slots[edge] = components
+                    components += size
+            sites = [edge if edge < n_leaves else -1 for edge in (a, b)]
+            rows.append([entries, *shape, slots[out], slots[a], slots[b], *sites])
+            entries += math.prod(shape)
+            if not keep:
+                spare.setdefault(shape[1], []).append(slots[a])
+                spare.setdefault(shape[2], []).append(slots[b])
+        work = max(panels.work_size(*step.shape) for step in steps)
+        return cls(np.array(rows, np.intp), entries, components, work)
+
+    @functools.cached_property
+    def largest(self) -> int:
+        """The most entries in one tensor."""
+        return int(self.table[:, K : J + 1].prod(1).max())
+
+    @functools.cached_property
+    def shares(self) -> list[np.ndarray]:
+        """The table dealt into parts, for work that takes each tensor alone."""
+        return [self.table[first::8].copy() for first in range(8)]
+
+    def cost(self, dtype: np.dtype) -> int:
+        """Roughly, the real multiply-adds in one row's amplitude."""
+        return (self.n_entries + 32 * len(self.table)) * (4 if dtype.kind == "c" else 1)
+
+    def split(self, flat: np.ndarray) -> list[np.ndarray]:
+        """Views of the tensors in ``flat``."""
+        return [
+            flat[start : start + k * i * j].reshape(k, i, j)
+            for start, k, i, j in self.table[:, :4].tolist()
+        ]
+
+
+class Moments(NamedTuple):
+    """What the steps of one round share, each laid out as the flat tensors are.
+
+    ``spread`` and its ``floor`` use only the first entry of each isometry's rows.
+    """
+
+    decay: np.ndarray
+    rates: np.ndarray
+    floor: np.ndarray
+    velocity: np.ndarray
+    spread: np.ndarray
