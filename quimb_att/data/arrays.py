@@ -180,6 +180,15 @@ class Matrix:
             return np.column_stack([cells.holes for cells in columns])
         return np.zeros(self.values.shape, bool) if self.holes is None else self.holes
 
+    def plain_columns(self, sites: Sequence[Hashable]) -> list[Any]:
+        """Return the columns as Python objects, which is quick for a few rows."""
+        if self.values.dtype.kind in "Mm":
+            return list(self.values.T)
+        values = self.values.astype(object)
+        if self.holes is not None:
+            values[self.holes] = None
+        return values.T.tolist()
+
     def cells(self, position: int) -> Cells:
         """Return one column's values."""
         site, values = self.sites[position], self.values[:, position]

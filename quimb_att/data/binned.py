@@ -1,5 +1,6 @@
 """Columns of quantities: a state is an interval, with a density inside it."""
 
+import bisect
 import datetime as dt
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -119,6 +120,14 @@ class Binned(Column):
             tail = np.log(_RESERVE * scale) - np.log(far - half) - np.log(far + half)
             log_density[outside] = tail
         return pieces.states[piece], log_density
+
+    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
+        if isinstance(value, str) or self.clock or not abs(value) < 2**53:
+            return None
+        piece = bisect.bisect(self.edges, round(value) if self.step else value) - 1
+        if not 0 <= piece < len(self.states):
+            return None
+        return self.states[piece], self._pieces.log_density[piece]
 
     def cell(self, site: Hashable, value: Any) -> Cells:
         """Read one value given as evidence. A date may be in ISO 8601."""

@@ -79,6 +79,15 @@ class Categorical(Column):
             return self._positions[level]
         return self._spellings.get(spelling(level), -1)
 
+    @cached_property
+    def _log_shares(self) -> dict[str, np.ndarray]:
+        """For each way with unseen labels: each label's, and last an unseen one's."""
+        known = np.log(self.shares) + np.log1p(-UNSEEN_SHARE)
+        return {
+            "missing": np.log([*self.shares, 1.0]),
+            "score": np.append(known, np.log(UNSEEN_SHARE)),
+        }
+
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray | None]:
         if self.numeric:
             cells = Cells(cells.site, cells.numbers(), cells.holes)
@@ -86,12 +95,13 @@ class Categorical(Column):
         found = np.array([*map(self._find, levels), -1])
         # An unseen label says nothing about the rest of its row, so it is summed out.
         states = np.array([*self.states, MISSING], np.int16)[found]
-        if unseen == "missing":
-            log_shares = np.log([*self.shares, 1.0])
-        else:
-            known = np.log(self.shares) + np.log1p(-UNSEEN_SHARE)
-            log_shares = np.append(known, np.log(UNSEEN_SHARE))
-        return states[index], log_shares[found][index]
+        return states.take(index), self._log_shares[unseen][found].take(index)
+
+    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
+        position = self._positions.get(value)
+        if position is None:
+            return None
+        return self.states[position], self._log_shares[unseen][position]
 
     def state(self, site: Hashable, value: Any) -> int:
         # Decimals are matched loosely, because single precision changes them.

@@ -46,7 +46,7 @@ class Cells(NamedTuple):
     @property
     def seen(self) -> np.ndarray:
         """The values of the cells that are not missing."""
-        return self.values[~self.holes]
+        return self.values[~self.holes] if self.holes.any() else self.values
 
     def error(self, bad: np.ndarray, cause: str) -> ValueError:
         """Return the error for the first observed cell that ``bad`` marks."""
@@ -58,8 +58,7 @@ class Cells(NamedTuple):
         """Return the distinct values, and each cell's position among them."""
         if self.levels is not None:
             return self.levels, self.values
-        distinct = np.unique(self.seen)
-        index = np.where(self.holes, 0, np.searchsorted(distinct, self.values))
+        distinct, index = _factorize(self.values, self.holes)
         levels = self._replace(values=distinct, holes=np.zeros(len(distinct), bool))
         return tuple(levels.to_numpy().tolist()), index
 
@@ -94,6 +93,23 @@ class Cells(NamedTuple):
         if self.holes.any():
             return np.where(self.holes, np.array(None), values.astype(object))
         return values
+
+
+def _factorize(values: np.ndarray, holes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if values.dtype.kind in "biuf" and len(values) > 256:
+        # Small whole numbers, the usual case, can be counted with no sort.
+        low, high = values.min(), values.max()
+        if int(low) > -256 and int(high) < 256:
+            places = values.astype(np.intp)
+            if values.dtype.kind != "f" or (places == values).all():
+                places -= int(low)
+                shown = np.bincount(places, minlength=1)
+                if holes.any():
+                    shown[-int(low)] -= holes.sum()
+                distinct = (np.flatnonzero(shown) + int(low)).astype(values.dtype)
+                return distinct, (np.cumsum(shown > 0) - 1).clip(0).take(places)
+    distinct = np.unique(values[~holes])
+    return distinct, np.where(holes, 0, np.searchsorted(distinct, values))
 
 
 def is_number(value: Any) -> bool:

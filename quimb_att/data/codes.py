@@ -33,6 +33,24 @@ def spans(rows: int, width: int) -> list[slice]:
     return [slice(i * rows // count, (i + 1) * rows // count) for i in range(count)]
 
 
+def _sort_keys(codes: np.ndarray) -> np.ndarray:
+    """Return one value for each row, equal only for equal rows."""
+    codes = np.ascontiguousarray(codes)
+    bits = codes.view(np.uint16).max(initial=0) <= 1
+    keys = np.packbits(codes, axis=1) if bits else codes.view(np.uint8)
+    if keys.shape[1] > 8:
+        return keys.view(f"V{keys.shape[1]}").ravel()
+    # Integers sort several times as fast as bytes.
+    padded = np.zeros((len(keys), 8), np.uint8)
+    padded[:, : keys.shape[1]] = keys
+    return padded.view(">u8").ravel().astype(np.uint64)
+
+
+def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each distinct row first stands, and which of them each row is."""
+    return np.unique(_sort_keys(codes), return_index=True, return_inverse=True)[1:]
+
+
 class Encoded(NamedTuple):
     """Rows of data as states of the sites.
 

@@ -37,6 +37,10 @@ class Column(ABC):
         """Return each cell's state and ``log p(value | state)``, arbitrary in holes."""
 
     @abstractmethod
+    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
+        """Return what ``encode`` would for one plain value, or None if unusual."""
+
+    @abstractmethod
     def state(self, site: Hashable, value: Any) -> int:
         """Return the state of one value given as evidence."""
 

@@ -33,14 +33,14 @@ class Frame:
         self._data, self.is_row = data, dependencies.is_pandas_series(data)
         if self.is_row:
             data = data.to_frame().T
-        if dependencies.is_pandas_dataframe(data):
-            check_names(data.columns.tolist())
+        # Before narwhals sees them, since it has its own error for repeats.
+        names = list(
+            data.column_names if dependencies.is_pyarrow_table(data) else data.columns
+        )
+        self.sites = check_names(names)
+        self._names = dict(zip(self.sites, names, strict=True))
         self._frame = nw.from_native(data, eager_only=True)
         self.library = str(self._frame.implementation.value)
-        self._names = dict(
-            zip(check_names(self._frame.columns), self._frame.columns, strict=True)
-        )
-        self.sites = tuple(self._names)
         check_shape(self._frame.shape)
 
     def __len__(self) -> int:
@@ -79,6 +79,15 @@ class Frame:
     def _series(self, site: Hashable) -> nw.Series:
         return self._frame.get_column(self._names[site])
 
+    def plain_columns(self, sites: Sequence[Hashable]) -> list[Any]:
+        """Return these columns as Python objects, which is quick for a few rows."""
+        if self.library == "pandas":
+            columns = self._frame.to_native().to_numpy(object).T.tolist()
+        else:
+            columns = list(zip(*self._frame.rows(), strict=True))
+        named = dict(zip(self.sites, columns, strict=True))
+        return [named[site] for site in sites]
+
     def dtype(self, site: Hashable) -> Dtype:
         """Return one column's type."""
         try:
@@ -115,8 +124,10 @@ class Frame:
         seen = present.to_numpy()
         if dtype.name == "Date":
             seen = seen.astype("M8[D]")
-        values = np.zeros(len(holes), seen.dtype)
-        values[~holes] = seen
+        values = seen
+        if holes.any():
+            values = np.zeros(len(holes), seen.dtype)
+            values[~holes] = seen
         cells = from_numbers(site, values, holes)
         return cells._replace(clock="utc") if zoned else cells
 

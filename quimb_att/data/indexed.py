@@ -92,6 +92,10 @@ class Indexed(Column):
         codes = index_codes(values, holes, [cells.site], sizes, self.spins, unseen)
         return codes[:, 0], None
 
+    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
+        labels: Sequence[Any] = (-1, 1) if self.spins else range(self.count)
+        return (labels.index(value), 0.0) if value in labels else None
+
     def state(self, site: Hashable, value: Any) -> int:
         if value not in self.labels():
             raise unknown_value(value, site, self.labels())

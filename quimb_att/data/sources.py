@@ -12,16 +12,23 @@ from .codes import MISSING, Encoded
 from .column import Column
 from .dtypes import Dtype
 from .frames import Frame
-from .indexed import is_spins
+from .indexed import Indexed, is_spins
 
 Source = Frame | Matrix
+# Up to here, Python reads a column sooner than NumPy and the frame libraries start to.
+_FEW_ROWS = 32
+
+
+def _cells(source: Source, sites: Sequence[Hashable], position: int) -> Cells:
+    """Return a site's cells: by name from a frame, by position from an array."""
+    if isinstance(source, Frame):
+        return source.cells(sites[position])
+    return source.cells(position)
 
 
 def read_cells(source: Source, sites: Sequence[Hashable]) -> Iterator[Cells]:
-    """Yield each site's cells: by name from a frame, by position from an array."""
-    if isinstance(source, Frame):
-        return map(source.cells, sites)
-    return map(source.cells, range(len(sites)))
+    """Yield each site's cells."""
+    return (_cells(source, sites, position) for position in range(len(sites)))
 
 
 def holds_spins(source: Source, sites: Sequence[Hashable]) -> bool:
@@ -32,6 +39,46 @@ def holds_spins(source: Source, sites: Sequence[Hashable]) -> bool:
     return any(map(len, seen)) and is_spins(np.concatenate(seen), None)
 
 
+def _encode_cells(column: Column, cells: Cells, unseen: str) -> tuple[Any, Any]:
+    states, log_density = column.encode(cells, unseen)
+    if cells.holes.any():
+        states = np.where(cells.holes, MISSING, states)
+        if log_density is not None:
+            log_density[cells.holes] = 0
+    return states, log_density
+
+
+def _look_up(column: Column, value: Any, unseen: str) -> tuple[int, float] | None:
+    if type(value) in (np.float64, np.int64, np.bool_):
+        value = value.item()
+    if type(value) not in (str, int, float, bool):
+        return (MISSING, 0.0) if value is None else None
+    return (MISSING, 0.0) if value != value else column.look_up(value, unseen)
+
+
+def _encode_few(
+    source: Source,
+    sites: Sequence[Hashable],
+    columns: Sequence[Column],
+    unseen: str,
+    given: Collection[int],
+) -> Encoded:
+    """Encode cell by cell, leaving to the arrays any column with an unusual value."""
+    table = []
+    for position, values in enumerate(source.plain_columns(sites)):
+        column = columns[position]
+        found = [_look_up(column, value, unseen) for value in values]
+        if None in found:
+            cells = _cells(source, sites, position)
+            states, logs = _encode_cells(column, cells, unseen)
+            found = list(zip(states, 0 * states if logs is None else logs, strict=True))
+        table.append(found)
+    states, logs = np.array(table, float).T
+    logs[:, list(given)] = 0
+    # A running sum adds in the order of the columns, as long data does.
+    return Encoded(states.astype(np.int16, order="C"), logs.cumsum(1)[:, -1])
+
+
 def encode_columns(
     source: Source,
     sites: Sequence[Hashable],
@@ -40,14 +87,16 @@ def encode_columns(
     given: Collection[int],
 ) -> Encoded:
     """Encode a table one column at a time."""
-    codes = np.empty((len(sites), len(source)), np.int16)
-    total = None
+    if len(source) <= _FEW_ROWS:
+        codes, total = _encode_few(source, sites, columns, unseen, given)
+        return Encoded(
+            codes, None if all(isinstance(c, Indexed) for c in columns) else total
+        )
+    codes, total = np.empty((len(sites), len(source)), np.int16), None
     for position, cells in enumerate(read_cells(source, sites)):
-        codes[position], log_density = columns[position].encode(cells, unseen)
-        codes[position, cells.holes] = MISSING
+        codes[position], log_density = _encode_cells(columns[position], cells, unseen)
         if log_density is not None and position not in given:
-            log_density[cells.holes] = 0
-            total = log_density if total is None else total + log_density
+            total = log_density if total is None else np.add(total, log_density, total)
     return Encoded(np.ascontiguousarray(codes.T), total)
 
 

@@ -12,6 +12,7 @@ from ..kernels.panels import BLOCK
 
 Result = TypeVar("Result")
 _CHUNK_BYTES = 1 << 26
+_MOST_BYTES = 1 << 29
 _DEVICE_CHUNK_BYTES = 1 << 31
 _MOST_ROWS = 4096
 
@@ -28,7 +29,9 @@ def over_chunks(
         return [
             function(slice(at, min(at + size, rows))) for at in range(0, rows, size)
         ]
-    size = min(_CHUNK_BYTES // row_bytes, _MOST_ROWS, max(4 * BLOCK, -(-rows // 2)))
+    # On a wide tree, a short chunk would spend its time in Python.
+    fitting = max(_CHUNK_BYTES // row_bytes, min(2 * BLOCK, _MOST_BYTES // row_bytes))
+    size = min(fitting, _MOST_ROWS, max(4 * BLOCK, -(-rows // 2)))
     size = -(-size // BLOCK) * BLOCK if size > BLOCK // 2 else max(size, 1)
     return share(
         function, [slice(at, min(at + size, rows)) for at in range(0, rows, size)]

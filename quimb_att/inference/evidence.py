@@ -60,10 +60,16 @@ def double(rooted: Rooted) -> Rooted:
     return rooted.astype(np.result_type(rooted.dtype, float))
 
 
-def row_bytes(rooted: Rooted) -> int:
+def row_bytes(rooted: Rooted, keep: bool) -> int:
     """The memory that ``Evidence`` may need for each row."""
-    sizes = rooted.sizes.items()
-    return 32 * sum(size if e < rooted.n_leaves else size**2 for e, size in sizes)
+    held = most = 0
+    for _, a, b, (k, i, j) in rooted.steps:
+        held += k * k
+        most = max(most, held)
+        if not keep:
+            held -= i * i * (a >= rooted.n_leaves) + j * j * (b >= rooted.n_leaves)
+    leaves = sum(rooted.sizes[leaf] for leaf in range(rooted.n_leaves))
+    return 24 * most + (32 if keep else 4) * leaves
 
 
 def refuse_impossible(possible: np.ndarray) -> None:
@@ -79,6 +85,8 @@ def refuse_impossible(possible: np.ndarray) -> None:
 class Evidence:
     """The upward messages of some rows, and what follows from them.
 
+    Only the passes back down need it to ``keep`` them.
+
     Attributes
     ----------
     log_prob : ndarray
@@ -87,7 +95,7 @@ class Evidence:
         False where that probability is zero to within rounding.
     """
 
-    def __init__(self, rooted: Rooted, codes: np.ndarray) -> None:
+    def __init__(self, rooted: Rooted, codes: np.ndarray, keep: bool) -> None:
         self.rooted = rooted
         states = by_leaf(codes, rooted.n_leaves)
         self.states = kernels.beside(states, rooted.like)
@@ -103,6 +111,8 @@ class Evidence:
             self.all_holes[out] = self.all_holes[a] and self.all_holes[b]
             if not self.all_holes[out]:
                 self.up[out], trace = combine(tensor, self.message(a), self.message(b))
+                if not keep:
+                    self.up.pop(a, None), self.up.pop(b, None)
                 least = np.minimum(least, trace)
                 with np.errstate(divide="ignore"):
                     log_prob += np.log(trace)
@@ -154,29 +164,33 @@ class Evidence:
             tables.append(table.clip(0).T)
         return kernels.all_to_host(tables)
 
+    def _visit(
+        self, states: np.ndarray, uniforms: np.ndarray, edge: int, above: Message
+    ) -> Generator[Any, Message, Message]:
+        """Draw the holes below ``edge`` into ``states``, and send up the result."""
+        rooted = self.rooted
+        if edge < rooted.n_leaves:
+            weights = kernels.contiguous(above.array.real)
+            drawn = kernels.choose(weights, uniforms[edge])
+            states[edge] = np.where(states[edge] < 0, drawn, states[edge])
+            return Message(
+                kernels.one_hot(states[edge], len(weights), rooted.dtype), True
+            )
+        (_, a, b, _), tensor = rooted.below[edge]
+        from_a, from_b = self.message(a), self.message(b)
+        if self.has_holes[a]:
+            to_a = self._down(tensor.transpose(TO_A), above, a, from_b)
+            from_a = yield self._visit(states, uniforms, a, to_a)
+        if self.has_holes[b]:
+            to_b = self._down(tensor.transpose(TO_B), above, b, from_a)
+            from_b = yield self._visit(states, uniforms, b, to_b)
+        return combine(tensor, from_a, from_b)[0]
+
     def complete(self, uniforms: np.ndarray) -> np.ndarray:
         """The rows with each hole drawn from its exact joint conditional."""
-        rooted, states = self.rooted, self.states.copy()
-        uniforms = kernels.beside(uniforms, rooted.like)
-
-        def visit(edge: int, above: Message) -> Generator[Any, Message, Message]:
-            if edge < rooted.n_leaves:
-                weights = kernels.contiguous(above.array.real)
-                drawn = kernels.choose(weights, uniforms[edge])
-                states[edge] = np.where(states[edge] < 0, drawn, states[edge])
-                leaf = kernels.one_hot(states[edge], len(weights), rooted.dtype)
-                return Message(leaf, True)
-            (_, a, b, _), tensor = rooted.below[edge]
-            from_a, from_b = self.message(a), self.message(b)
-            if self.has_holes[a]:
-                from_a = yield visit(
-                    a, self._down(tensor.transpose(TO_A), above, a, from_b)
-                )
-            if self.has_holes[b]:
-                from_b = yield visit(
-                    b, self._down(tensor.transpose(TO_B), above, b, from_a)
-                )
-            return combine(tensor, from_a, from_b)[0]
-
-        trampoline(visit(rooted.top, self._start()))
+        states, uniforms = (
+            self.states.copy(),
+            kernels.beside(uniforms, self.rooted.like),
+        )
+        trampoline(self._visit(states, uniforms, self.rooted.top, self._start()))
         return kernels.to_host(states).T

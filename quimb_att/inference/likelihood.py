@@ -8,31 +8,43 @@ from typing import TypeVar
 import numpy as np
 
 from .. import kernels
+from ..data.codes import distinct_rows
 from ..tree.rooted import Rooted
 from .chunks import over_chunks
 from .evidence import Evidence, double, refuse_impossible, row_bytes
 
 Result = TypeVar("Result")
+_FEW_ROWS = 256
 
 
 def _with_evidence(
-    rooted: Rooted, codes: np.ndarray, answer: Callable[[Evidence, slice], Result]
+    rooted: Rooted,
+    codes: np.ndarray,
+    answer: Callable[[Evidence, slice], Result],
+    keep: bool = True,
 ) -> tuple[list[Result], np.ndarray]:
     """Each chunk's answer, and which rows are possible."""
     rooted = double(rooted)
     possible = np.empty(len(codes), bool)
 
     def chunk(rows: slice) -> Result:
-        evidence = Evidence(rooted, codes[rows])
+        evidence = Evidence(rooted, codes[rows], keep)
         possible[rows] = evidence.possible
         return answer(evidence, rows)
 
-    return over_chunks(chunk, len(codes), row_bytes(rooted), rooted.like), possible
+    return over_chunks(
+        chunk, len(codes), row_bytes(rooted, keep), rooted.like
+    ), possible
 
 
 def evidence_log_prob(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
     """As ``log_prob``, but exactly ``-inf`` for what is zero within rounding."""
-    parts, possible = _with_evidence(rooted, codes, lambda e, _: e.log_prob)
+    if len(codes) > _FEW_ROWS:
+        # Evidence is mostly on a few sites, where rows repeat.
+        first, inverse = distinct_rows(codes[:, (codes >= 0).any(0)])
+        if len(first) < len(codes):
+            return evidence_log_prob(rooted, codes[first])[inverse]
+    parts, possible = _with_evidence(rooted, codes, lambda e, _: e.log_prob, keep=False)
     return np.where(possible, np.concatenate(parts), -np.inf)
 
 
@@ -42,7 +54,9 @@ def _log_weights(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
         return kernels.log_weights(rooted.program, rooted.flat, codes)
     partial = codes.min(1) < 0
     logs = np.empty((len(codes), rooted.sizes[rooted.top]))
-    parts, _ = _with_evidence(rooted, codes[partial], lambda e, _: e.log_weights())
+    parts, _ = _with_evidence(
+        rooted, codes[partial], lambda e, _: e.log_weights(), keep=False
+    )
     logs[partial] = np.concatenate(parts)
     if not partial.all():
         logs[~partial] = _log_weights(rooted, codes[~partial])

@@ -26,33 +26,39 @@ def _conditioned(rooted: Rooted, given: Mapping[int, int]) -> Rooted:
     return Rooted.from_state(state)
 
 
-def _draw(rooted: Rooted, rows: int, rng: np.random.Generator) -> np.ndarray:
-    states = np.zeros_like(rooted.like, np.int16, shape=(rooted.n_leaves, rows))
+class _Draw:
+    """Samples of some ``rows``, as the ``(leaves, rows)`` array ``states``."""
 
-    def pick(edge: int, weights: np.ndarray) -> np.ndarray:
-        choices = kernels.choose(weights, rng.random(rows))
-        if edge < rooted.n_leaves:
-            states[edge] = choices
-        return kernels.one_hot(choices, len(weights), rooted.dtype)
+    def __init__(self, rooted: Rooted, rows: int, rng: np.random.Generator) -> None:
+        self.rooted, self.rng = rooted, rng
+        self.states = np.zeros_like(
+            rooted.like, np.int16, shape=(rooted.n_leaves, rows)
+        )
+        trampoline(self._visit(rooted.top, rooted.ones(1, rows)))
 
-    def visit(edge: int, above: np.ndarray) -> Generator[Any, np.ndarray, np.ndarray]:
-        (_, a, b, _), tensor = rooted.below[edge]
-        if a < rooted.n_leaves:
+    def _pick(self, edge: int, weights: np.ndarray) -> np.ndarray:
+        choices = kernels.choose(weights, self.rng.random(weights.shape[1]))
+        if edge < self.rooted.n_leaves:
+            self.states[edge] = choices
+        return kernels.one_hot(choices, len(weights), self.rooted.dtype)
+
+    def _visit(
+        self, edge: int, above: np.ndarray
+    ) -> Generator[Any, np.ndarray, np.ndarray]:
+        (_, a, b, _), tensor = self.rooted.below[edge]
+        n_leaves = self.rooted.n_leaves
+        if a < n_leaves:
             tensor, a, b = tensor.transpose(0, 2, 1), b, a
-        from_b = pick(b, kernels.squared(tensor.transpose(2, 1, 0), above))
+        from_b = self._pick(b, kernels.squared(tensor.transpose(2, 1, 0), above))
         to_a = kernels.message(tensor.transpose(1, 2, 0), from_b, above)
-        if a < rooted.n_leaves:
-            from_a = pick(a, np.abs(to_a) ** 2)
+        if a < n_leaves:
+            from_a = self._pick(a, np.abs(to_a) ** 2)
         else:
-            from_a = yield visit(a, to_a)
-        if b >= rooted.n_leaves:
-            from_b = yield visit(
-                b, kernels.message(tensor.transpose(2, 1, 0), from_a, above)
-            )
+            from_a = yield self._visit(a, to_a)
+        if b >= n_leaves:
+            to_b = kernels.message(tensor.transpose(2, 1, 0), from_a, above)
+            from_b = yield self._visit(b, to_b)
         return kernels.message(tensor, from_a, from_b)
-
-    trampoline(visit(rooted.top, rooted.ones(1, rows)))
-    return kernels.to_host(states)
 
 
 def sample(
@@ -70,7 +76,8 @@ def sample(
 
     def chunk(rows: slice) -> None:
         own = np.random.default_rng([seed, rows.start])
-        codes[rows] = _draw(rooted, rows.stop - rows.start, own)[:n_sites].T
+        states = _Draw(rooted, rows.stop - rows.start, own).states
+        codes[rows] = kernels.to_host(states)[:n_sites].T
 
     over_chunks(chunk, n, rooted.row_bytes // 8 + 1, rooted.like)
     codes[:, list(given)] = list(given.values())

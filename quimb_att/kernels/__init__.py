@@ -7,7 +7,7 @@ take compiled kernels, and a GPU's take their twins in ``portable`` and ``levelw
 from .density import sandwich
 from .device import all_to_host, beside, contiguous, on_device, resident, to_host
 from .factor import isometry, principal
-from .local import amplitude, message, outer, squared
+from .local import amplitude, message, outer, squared, transform
 from .portable import one_hot
 from .program import Moments, Program, Step
 from .rowwise import along_line, choose, pointwise_information, pull, tally
@@ -44,4 +44,5 @@ __all__ = [
     "squared",
     "tally",
     "to_host",
+    "transform",
 ]

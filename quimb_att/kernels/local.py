@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from . import panels, portable
-from .device import twinned
+from .device import on_device, twinned
 from .lanes import TILE, pointer, shift
 from .panels import BLOCK, kernel
 from .threads import cut, scratch, share
@@ -137,3 +137,16 @@ def outer(
 
     first, *rest = share(part, ranges)
     return sum(rest, first)
+
+
+def transform(matrix: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """``matrix @ b``, on all cores if the message is long."""
+    ranges = cut(b.shape[1], 16 * matrix.shape[0] * matrix.shape[1])
+    if len(ranges) == 1 or on_device(b):
+        return matrix @ b
+    out, matrix = np.empty((len(matrix), b.shape[1]), b.dtype), matrix.copy()
+    share(
+        lambda rows: np.matmul(matrix, b[:, rows], out[:, rows]),
+        [slice(*r) for r in ranges],
+    )
+    return out

@@ -7,6 +7,7 @@ import numpy as np
 
 from . import portable
 from .device import twinned
+from .local import transform
 from .portable import TINY
 
 vectorised = numba.njit(
@@ -128,4 +129,4 @@ def pointwise_information(
     and ``environment`` is that side's ``[bra, ket]`` density. The messages'
     scales cancel.
     """
-    return _information(up, down, environment @ up)
+    return _information(up, down, transform(environment, up))

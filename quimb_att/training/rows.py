@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
+from ..data.codes import distinct_rows
 from ..tree.network import to_host
 
 PSEUDO_COUNT = 0.2
@@ -43,18 +44,6 @@ def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
     return weights
 
 
-def _sort_keys(codes: np.ndarray) -> np.ndarray:
-    """One value for each row, equal only for equal rows."""
-    bits = codes.view(np.uint16).max(initial=0) <= 1
-    keys = np.packbits(codes, axis=1) if bits else codes.view(np.uint8)
-    if keys.shape[1] > 8:
-        return keys.view(f"V{keys.shape[1]}").ravel()
-    # Integers sort several times as fast as bytes.
-    padded = np.zeros((len(keys), 8), np.uint8)
-    padded[:, : keys.shape[1]] = keys
-    return padded.view(">u8").ravel().astype(np.uint64)
-
-
 @dataclass(frozen=True, eq=False)
 class Rows:
     """``codes`` of shape ``(rows, sites)``, and how many times each counts."""
@@ -69,9 +58,7 @@ class Rows:
         weights = np.concatenate([piece.weights for piece in pieces])
         if not weights.all():
             codes, weights = codes[weights > 0], weights[weights > 0]
-        _, first, inverse = np.unique(
-            _sort_keys(codes), return_index=True, return_inverse=True
-        )
+        first, inverse = distinct_rows(codes)
         return cls(codes[first], np.bincount(inverse, weights))
 
     def __len__(self) -> int:

@@ -109,7 +109,8 @@ class ConjugateGradients:
         for axis, basis in enumerate(bases):
             tensor = apply_on_axis(basis.conj().T, tensor, axis)
         messages = [
-            basis.T @ m for basis, m in zip(bases, around.messages, strict=True)
+            kernels.transform(basis.T, m)
+            for basis, m in zip(bases, around.messages, strict=True)
         ]
         # In units of these scales the penalty is part of the norm.
         scales = (1 + self.ridge.penalties(spectra)) ** -0.5

@@ -179,7 +179,8 @@ class Rooted:
 def trampoline(visit: Generator[Any, Any, Any]) -> Any:
     """Run a recursion written as generators that yield their sub-calls.
 
-    A chain of thousands of sites is deeper than Python's own stack.
+    A chain of thousands of sites is deeper than Python's own stack. The generator
+    must not be a closure: calling itself is a cycle, which keeps its arrays alive.
     """
     stack, result = [visit], None
     while stack:

@@ -1,6 +1,5 @@
 """Time drawing a large tree, and saving it as a PNG."""
 
-import argparse
 import io
 import time
 
@@ -9,18 +8,17 @@ import numpy as np
 
 import quimb_att as att
 
+LEAVES, BOND = 1000, 4
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--leaves", type=int, default=1000)
-    parser.add_argument("--bond", type=int, default=4)
-    args = parser.parse_args()
+
+def drawing():
+    """Drawing 1,000 leaves."""
     plt.switch_backend("agg")
     # The first call compiles kernels and loads fonts.
-    att.BornTree.rand(8, args.bond, seed=0).draw().figure.savefig(io.BytesIO())
-    groups = np.arange(args.leaves) * 10 // args.leaves
+    att.BornTree.rand(8, BOND, seed=0).draw().figure.savefig(io.BytesIO())
+    groups = np.arange(LEAVES) * 10 // LEAVES
     for structure in ("random", "balanced", "chain"):
-        tn = att.BornTree.rand(args.leaves, args.bond, structure=structure, seed=0)
+        tn = att.BornTree.rand(LEAVES, BOND, structure=structure, seed=0)
         for name, options in {"plain": {}, "tag colours": {"color": "I0"}}.items():
             start = time.perf_counter()
             figure = tn.draw(groups=groups, return_fig=True, **options)
@@ -30,7 +28,3 @@ def main():
             plt.close(figure)
             times = f"draw {drawn - start:.2f} s, save {saved - drawn:.2f} s"
             print(f"{structure:9}{name:12} {times}")
-
-
-if __name__ == "__main__":
-    main()

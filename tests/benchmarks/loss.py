@@ -1,24 +1,16 @@
 """Time ``nll_loss`` and its gradient against a plain loop over the tensors."""
 
-import argparse
 import time
 
 import numpy as np
+from common import best_seconds
 
 from quimb_att.inference.loss import nll_loss
 from quimb_att.tree.network import build_network, read_layout
 from quimb_att.tree.random import random_state
 from quimb_att.tree.structures import fixed_topology
 
-
-def best_time(function, repeats):
-    function()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
+LEAVES, BOND, BATCH = 500, 4, 256
 
 
 def loop_loss(topology, order, arrays, codes):
@@ -47,10 +39,11 @@ def loop_loss(topology, order, arrays, codes):
     return log_norm + grams[0].trace().abs().log() - 2 * log_amplitude.mean()
 
 
-def time_torch(tn, data, repeats):
+def time_torch(tn, data):
     import torch
 
     # Threads gain nothing on tensors this small, and stall on a busy machine.
+    threads = torch.get_num_threads()
     torch.set_num_threads(1)
     tn = tn.copy()
     tn.apply_to_arrays(lambda array: torch.tensor(array, requires_grad=True))
@@ -64,52 +57,40 @@ def time_torch(tn, data, repeats):
     }
     torch.testing.assert_close(*(f() for f in losses.values()), rtol=1e-3, atol=0)
     batched, loop = (
-        best_time(lambda f=f: torch.autograd.grad(f(), arrays), repeats)
+        best_seconds(lambda f=f: torch.autograd.grad(f(), arrays))
         for f in losses.values()
     )
+    torch.set_num_threads(threads)
     return (
         f"torch {1e3 * batched:.1f} ms, loop {1e3 * loop:.1f} ms ({batched / loop:.2f})"
     )
 
 
-def time_jax(tn, data, repeats):
+def time_jax(tn, data):
     import jax
 
-    def loss(params, batch):
+    def objective(params, batch):
         tree = tn.copy()
         tree.set_params(params)
         return nll_loss(tree, batch)
 
-    step = jax.jit(jax.value_and_grad(loss))
+    step = jax.jit(jax.value_and_grad(objective))
     arguments = jax.device_put((tn.get_params(), data))
     start = time.perf_counter()
     jax.block_until_ready(step(*arguments))
     compiling = time.perf_counter() - start
-    running = best_time(lambda: jax.block_until_ready(step(*arguments)), repeats)
+    running = best_seconds(lambda: jax.block_until_ready(step(*arguments)))
     return f"jax compiles in {compiling:.1f} s, runs in {1e3 * running:.1f} ms"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--leaves", type=int, default=500)
-    parser.add_argument("--bond", type=int, default=4)
-    parser.add_argument("--batch", type=int, default=256)
-    parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--repeats", type=int, default=10)
-    parser.add_argument(
-        "--structures", nargs="+", default=["random", "balanced", "chain"]
-    )
-    args = parser.parse_args()
+def loss():
+    """The loss and its gradient: 500 leaves, bond 4, batch 256."""
     rng = np.random.default_rng(0)
-    sites = range(args.leaves)
-    data = rng.integers(2, size=(args.batch, args.leaves))
-    for structure in args.structures:
+    sites = range(LEAVES)
+    data = rng.integers(2, size=(BATCH, LEAVES))
+    for structure in ("random", "balanced", "chain"):
         topology = fixed_topology(structure, sites, rng)
-        state = random_state(topology, [2] * args.leaves, args.bond, args.dtype, rng)
+        state = random_state(topology, [2] * LEAVES, BOND, "float32", rng)
         tn = build_network(state, sites)
-        results = (timer(tn, data, args.repeats) for timer in (time_torch, time_jax))
+        results = (timer(tn, data) for timer in (time_torch, time_jax))
         print(f"{structure:9}", "; ".join(results), flush=True)
-
-
-if __name__ == "__main__":
-    main()

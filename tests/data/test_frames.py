@@ -5,11 +5,14 @@ import json
 import pickle
 from decimal import Decimal
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from quimb_att.data import MISSING, Schema
 
@@ -308,3 +311,31 @@ def test_nonsense_json_is_refused():
     for case in [None, "text", *cases, *damaged(good)]:
         with pytest.raises(ValueError, match="not valid"):
             Schema.from_json(case)
+
+
+@pytest.mark.parametrize("name", FRAMES)
+@pytest.mark.parametrize("unseen", ["score", "missing"])
+def test_a_few_rows_are_read_as_they_are_among_many(name, unseen):
+    # Training on half leaves new labels, and values past the last bin.
+    frame = FRAMES[name]
+    schema = Schema.infer(frame[: N // 2])
+    frame = nw.from_native(frame)[np.tile(np.arange(N), 3)].to_native()
+    codes, logs = schema.encode(frame, unseen=unseen)
+    for rows in (slice(at, at + 7) for at in range(0, N, 7)):
+        few = schema.encode(frame[rows], unseen=unseen)
+        assert np.array_equal(few.codes, codes[rows])
+        assert np.array_equal(few.log_density, logs[rows])
+
+
+@given(
+    st.lists(
+        st.sampled_from([-3, -1, 0, 1, 2, 2.5, 7, 300, np.nan]), min_size=1, max_size=5
+    ),
+    st.sampled_from([None, "continuous", "categorical"]),
+)
+def test_a_long_column_of_small_numbers_is_read_cell_by_cell(values, spec):
+    schema = Schema.infer(pd.DataFrame({"x": [-1, 0, 2, 7] * 10}), columns=spec)
+    codes, logs = schema.encode(pd.DataFrame({"x": values * 300}))
+    for row, value in enumerate(values):
+        one = schema.encode(pd.DataFrame({"x": [value]}))
+        assert (one.codes[0, 0], one.log_density[0]) == (codes[row, 0], logs[row])
