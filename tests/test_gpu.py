@@ -11,7 +11,7 @@ import quimb_att as att
 from quimb_att import gtn, kernels
 from quimb_att.kernels import device as devices
 from quimb_att.kernels import portable, to_host
-from quimb_att.training.refinement import POLISH, Refiner, minibatches
+from quimb_att.training.refinement import Refiner, minibatches
 from quimb_att.training.ridge import Ridge
 from quimb_att.training.rows import Rows
 from quimb_att.tree.network import read_state
@@ -92,7 +92,8 @@ def test_each_kernel_equals_its_twin(device, dtype, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
-def test_refinement_takes_the_same_steps(device, dtype):
+def test_refinement_takes_the_same_steps(device, dtype, monkeypatch):
+    monkeypatch.setattr("quimb_att.training.refinement._RATE", 0.5)
     tn = skewed_tree([2, 3, 2, 5, 2, 2, 4, 2], 5, "random", dtype, 0)
     rows = Rows(tn.sample(400, seed=0).astype(np.int16), np.ones(400))
     tables = []
@@ -100,9 +101,7 @@ def test_refinement_takes_the_same_steps(device, dtype):
         state = read_state(model, host=False)
         refiner = Refiner(state, Ridge(0.5, 400))
         batches = minibatches(rows, 1000, np.random.default_rng(0))
-        refiner.round(
-            POLISH._replace(rate=0.5), batches, iter([0, 0.1, 0.2, 1]).__next__
-        )
+        refiner.round(batches, iter([0, 0.1, 0.2, 1]).__next__)
         codes = every_row([2, 3, 2, 5, 2, 2, 4, 2]).astype(np.int16)
         rooted = refiner.rooted
         tables.append(np.exp(kernels.log_weights(rooted.program, rooted.flat, codes)))
@@ -179,7 +178,6 @@ def test_the_papers_recipe_takes_the_same_steps(device):
 def test_default_training_finds_the_pairs_through_holes(device, monkeypatch):
     # Every stage runs, but briefly.
     for name, value in {
-        "schedule._FIRST_STEPS": 4,
         "schedule._LEAST_STEPS": 4,
         "schedule._EPOCHS": 1,
         "schedule._MOST_SWEEPS": 4,

@@ -47,8 +47,10 @@ class Recipe:
         return cls(FixedRate(learning_rate), 2 * 10, max_bond)
 
     @classmethod
-    def adaptive(cls, max_bond: int, ridge: Ridge, temperature: float) -> Recipe:
-        return cls(ConjugateGradients(ridge), 2, max_bond, ridge, temperature)
+    def adaptive(
+        cls, max_bond: int, ridge: Ridge, temperature: float, passes: int
+    ) -> Recipe:
+        return cls(ConjugateGradients(ridge, passes), 2, max_bond, ridge, temperature)
 
     def _fitted(self, pair: Pair, weights: np.ndarray) -> Pair:
         pair = pair.improved(self.solver, weights, self.updates)

@@ -8,7 +8,6 @@ settle in, and a pass over the rows costs a tenth of a sweep.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -22,20 +21,8 @@ from .rows import Rows
 BATCH = 256
 ROUND = 64
 _MEMORY = 0.95
-
-
-class Pace(NamedTuple):
-    """How far each row of an isometry moves in a step, at first.
-
-    Rows whose Schmidt weight is well under ``inertia`` move less, and so keep
-    what the start put in them until the data give them weight.
-    """
-
-    rate: float
-    inertia: float
-
-
-FIRST_FIT, POLISH = Pace(0.08, 1.0), Pace(0.03, 0.0)
+# How far each row of an isometry moves in a step, at first.
+_RATE = 0.03
 
 
 def widened(
@@ -95,9 +82,7 @@ class Refiner:
         )
         self.totals = kernels.gradient_space(self.program, self.rooted.flat, BATCH)
 
-    def _moments(
-        self, weights: dict[int, np.ndarray], inertia: float
-    ) -> kernels.Moments:
+    def _moments(self, weights: dict[int, np.ndarray]) -> kernels.Moments:
         decay, rates, floor = [], [], []
         for step in self.rooted.steps:
             spectra = [
@@ -112,9 +97,7 @@ class Refiner:
             # A batch that shows no rare state has a small gradient, all against
             # those states. Scaling by less than the expected noise would amplify it.
             k, i, j = step.shape
-            floor.append(
-                np.repeat((spectra[0] + inertia) * ((i * j - k) / BATCH), i * j)
-            )
+            floor.append(np.repeat(spectra[0] * ((i * j - k) / BATCH), i * j))
         decays, all_rates, floors = (
             np.concatenate(parts).astype(np.float32, copy=False)
             for parts in (decay, rates, floor)
@@ -125,17 +108,17 @@ class Refiner:
         )
 
     def round(
-        self, pace: Pace, batches: Iterator[np.ndarray], progress: Callable[[], float]
+        self, batches: Iterator[np.ndarray], progress: Callable[[], float]
     ) -> bool:
         """Take up to ``ROUND`` steps, at a rate that falls as ``progress()`` nears one.
 
         Returns False once it is there.
         """
         rooted, weights = self.rooted.in_schmidt_basis()
-        moments, flat = self._moments(weights, pace.inertia), rooted.flat.copy()
+        moments, flat = self._moments(weights), rooted.flat.copy()
         shares = np.full(BATCH, 1 / BATCH, np.finfo(flat.dtype).dtype)
         # Real amplitudes that cross zero stay wrong, so they take smaller steps.
-        rate = pace.rate * (1.0 if flat.dtype.kind == "c" else 0.15)
+        rate = _RATE * (1.0 if flat.dtype.kind == "c" else 0.15)
         for count in range(1, ROUND + 1):
             if (done := progress()) >= 1:
                 break
@@ -152,14 +135,3 @@ class Refiner:
         if np.isfinite(flat).all():
             self.rooted = rooted.with_tensors(self.program.split(flat))
         return done < 1
-
-    def pruned(self) -> TreeState:
-        """The state without the directions that hold only noise."""
-        rooted, weights = self.rooted.in_schmidt_basis()
-        spectra = kernels.all_to_host(list(weights.values()))
-        kept = dict(zip(weights, map(self.ridge.bond_size, spectra), strict=True))
-        tensors = [
-            tensor[tuple(slice(kept.get(e)) for e in step[:3])]
-            for step, tensor in rooted
-        ]
-        return rooted.with_tensors(tensors).to_state()

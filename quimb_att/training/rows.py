@@ -15,7 +15,7 @@ from ..tree.network import to_host
 PSEUDO_COUNT = 0.2
 # The most that made-up rows may weigh, as a share of the real ones.
 _PSEUDO_SHARE = 0.1
-_MOST_PSEUDO_ROWS = 2048
+_LEAST_PSEUDO_ROWS = 256
 
 
 def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
@@ -113,21 +113,22 @@ class Rows:
         """Add a light row for each state of each site.
 
         Maximum likelihood gives probability zero to what training never showed.
-        Each new row is a real, complete one with that one cell changed.
+        Each new row is a real, complete one with that one cell changed. Where
+        they would far outnumber the real ones, each has several such cells.
         """
         sites = np.repeat(np.arange(len(sizes)), sizes)
         states = np.arange(len(sites)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        donors = rng.choice(len(self), len(sites), p=self.weights / self.total)
-        changed = np.flatnonzero(self.codes[donors, sites] != states)
-        weight = min(PSEUDO_COUNT, _PSEUDO_SHARE * self.total / max(len(changed), 1))
-        if len(changed) > (most := max(len(self), _MOST_PSEUDO_ROWS)):
-            weight *= len(changed) / most
-            changed = rng.choice(changed, most, replace=False)
-        codes = self.codes[donors[changed]]
-        codes[np.arange(len(changed)), sites[changed]] = states[changed]
+        count = min(len(sites), max(len(self) // 2, _LEAST_PSEUDO_ROWS, max(sizes)))
+        # A site's states go to different rows, in an order that changes.
+        order = np.argsort(rng.permutation(len(sizes))[sites], kind="stable")
+        donors = rng.choice(len(self), count, p=self.weights / self.total)
+        codes = self.codes[donors]
+        codes[np.arange(len(sites)) % count, sites[order]] = states[order]
+        codes = codes[(codes != self.codes[donors]).any(1)]
+        weight = min(PSEUDO_COUNT, _PSEUDO_SHARE * self.total / max(len(codes), 1))
         return Rows(
             np.concatenate([self.codes, codes]),
-            np.concatenate([self.weights, np.full(len(changed), weight)]),
+            np.concatenate([self.weights, np.full(len(codes), weight)]),
         )
 
     def repeated(self, copies: np.ndarray) -> Rows:

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..tree.rooted import Rooted
 from .history import Budget
-from .refinement import BATCH, FIRST_FIT, POLISH
+from .refinement import BATCH
 from .rows import Rows
 from .stream import Stream
 from .trainer import Snapshot, Trainer
@@ -27,17 +28,17 @@ _PAPER_PATIENCE = 10
 _PAPER_SWEEPS = 1000
 _HELD_SHARE = 0.12
 _LEAST_HELD, _MOST_HELD = 10, 5000
-# The lengths of the first refinement, and of the last.
-_FIRST_STEPS = 768
+# The length of a refinement.
 _LEAST_STEPS, _EPOCHS = 512, 16
 # More rows than this get a single epoch.
 _MOST_DRAWS = 1 << 21
 # Held rows under this share of all are not worth a last pass.
 _SPARE_SHARE = 0.02
+# A Schmidt weight, in rows, that noise can reach.
+_WEAK = 30
 _WIDENING = 1.25
-_SETTLING_SWEEPS, _FEW_SITES = 5, 64
 # The first temperature, and how many sweeps it takes to fall to zero.
-_NEAR_ANNEALING, _FAR_ANNEALING = (0.06, 3), (0.15, 20)
+_NEAR_ANNEALING, _FAR_ANNEALING = (0.04, 2), (0.15, 20)
 
 
 def _best(trainer: Trainer) -> float:
@@ -67,10 +68,10 @@ def _settle(trainer: Trainer, budget: Budget, clustered: bool) -> None:
     if trainer.warm:
         _converge(trainer, budget)
         return
-    if trainer.state.dtype.kind == "c" and budget.sweeps > 2:
-        # Small steps keep the phases smooth. A sweep from here would scramble
-        # them, and spend the bonds on entanglement that no probability shows.
-        trainer.refine(_FIRST_STEPS, FIRST_FIT, budget.part(0.4))
+    if budget.sweeps > 2:
+        # A full fit to untrained neighbours is mostly a fit to noise.
+        trainer.passes = 1
+        trainer.sweep(budget, rewire=False)
     hottest, count = _NEAR_ANNEALING if clustered else _FAR_ANNEALING
     count = int(min(count, 0.6 * budget.sweeps)) * trainer.settings.rewire
     _converge(trainer, budget, np.linspace(hottest, 0, count, endpoint=False).tolist())
@@ -94,6 +95,19 @@ def _search_strength(trainer: Trainer, budget: Budget) -> None:
             return
 
 
+def _prune(trainer: Trainer, budget: Budget) -> None:
+    """Try without the weak directions, which for some data are all noise."""
+    if budget.spent:
+        return
+    cutoff = _WEAK / trainer.sweep_total
+    rooted = Rooted.from_state(trainer.state)
+    trainer.restart(rooted.truncated(lambda weights: max(1, (weights > cutoff).sum())))
+    _, nll = trainer.consider()
+    if nll is not None and nll < _best(trainer) * (1 + 2 * _TOLERANCE):
+        trainer.sweep(budget, rewire=False, grow=False)
+    trainer.return_to_best()
+
+
 def _refine(trainer: Trainer, budget: Budget) -> None:
     """Refine for longer and longer, while validation gains."""
     rows = trainer.rows
@@ -105,7 +119,7 @@ def _refine(trainer: Trainer, budget: Budget) -> None:
         if budget.spent:
             break
         before = _best(trainer)
-        trainer.refine(steps, POLISH, budget.part(0.95), widening)
+        trainer.refine(steps, budget.part(0.95), widening)
         if not before - _best(trainer) > 1.5 * _TOLERANCE * before:
             break
         steps, widening = 2 * steps, 1.0
@@ -132,6 +146,7 @@ def _select(trainer: Trainer, budget: Budget) -> None:
     trainer.return_to_best()
     _search_strength(trainer, sweeps.part(most_sweeps=most / 2))
     if trainer.state.topology.bonds:
+        _prune(trainer, budget.part(most_sweeps=budget.sweeps - 1))
         _refine(trainer, budget)
 
 
@@ -192,14 +207,7 @@ def run_default(
         return chosen
     steps = chosen.refined_steps if chosen else 0
     if steps or trainer.sweep_rows < len(rows):
-        trainer.refine(steps or len(rows) // BATCH * 4, POLISH, budget.part(0.95))
-        # A refinement can win on a structure that the moves have not settled.
-        for _ in range(_SETTLING_SWEEPS * (len(trainer.sizes) <= _FEW_SITES)):
-            if budget.spent or trainer.sweep_rows < len(rows):
-                break
-            _last_sweep(trainer, budget)
-            if not trainer.history[-1].rewirings:
-                break
+        trainer.refine(steps or len(rows) // BATCH * 4, budget.part(0.95))
     else:
         _last_sweep(trainer, budget)
     return chosen

@@ -95,7 +95,7 @@ class ConjugateGradients:
     """Conjugate gradients with a line search, which needs no learning rate."""
 
     ridge: Ridge
-    max_passes: int = 4
+    max_passes: int
     tolerance: float = 3e-4
 
     def __call__(self, tensor: np.ndarray, around: Surroundings) -> np.ndarray:

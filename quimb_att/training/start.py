@@ -22,6 +22,8 @@ from .stream import Stream
 _FIRST_BONDS = (4, 8)
 # Without random phases, a complex tree would stay real for ever.
 _NOISE = 0.1
+# At exactly zero, the centre would forget the middle bond's spare directions.
+_TRACE = 1e-5
 _MOST_PARTNERS = 4096
 
 
@@ -130,14 +132,25 @@ def product_state(
         return _Edge(ground, deviations, reach, partners, turn)
 
     root = topology.middle()
+    top = max(topology.legs[root])
     state = TreeState(topology, [np.empty(0)] * len(topology.legs), root)
+    if top not in topology.bonds:
+        grounds = [take(edge).ground for edge in topology.legs[root]]
+        state.tensors[root] = np.einsum("k,i,j->kij", *grounds).astype(dtype)
+        return state
+    # Each side of the middle bond is built whole, towards that bond.
+    other = topology.across(root, top)
     with kernels.serial_blas():
-        for node, edge in reversed(topology.descent(root)):
+        for node, edge in [
+            *reversed(topology.descent(root, top)),
+            (root, top),
+            *reversed(topology.descent(other, top)),
+            (other, top),
+        ]:
             a, b = map(take, topology.others(node, edge))
             tensor, edges[edge] = _joined(a, b, taken, sizes[edge], dtype, rng)
             state.set_facing(node, edge, tensor)
-    grounds = [take(edge).ground for edge in topology.legs[root]]
-    state.tensors[root] = np.einsum("k,i,j->kij", *grounds).astype(dtype)
+    state.tensors[root][1:] *= _TRACE
     return state
 
 

@@ -19,7 +19,7 @@ from .couplings import Couplings, smoothed_marginal
 from .filling import Filler
 from .history import Budget, Record
 from .recipe import Recipe
-from .refinement import Pace, Refiner, minibatches, widened
+from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
 from .rows import Rows
 from .start import product_state
@@ -27,6 +27,7 @@ from .stream import Stream
 from .walker import Walker
 
 FIRST_STRENGTH = 0.6
+PASSES = 4
 # A share of the validation NLL.
 _TIE = 5e-4
 _MOST_SWEEP_ROWS = 16384
@@ -80,6 +81,8 @@ class Trainer:
         Whether the tensors have been fitted, so that their BMI means something.
     temperature : float
         The relative noise in the next sweep's choice of pairings.
+    passes : int
+        The most conjugate-gradient passes in its updates.
     """
 
     def __init__(
@@ -93,7 +96,7 @@ class Trainer:
         self.sizes, self.settings, self.rng = sizes, settings, rng
         self.history = list(history)
         self.strength = (history and history[-1].ridge) or FIRST_STRENGTH
-        self.temperature = 0.0
+        self.temperature, self.passes = 0.0, PASSES
         self.offsets = (0.0, 0.0)
         self.on_record: Callable[[], None] = lambda: None
         self.on_step: Callable[[], None] = lambda: None
@@ -166,14 +169,21 @@ class Trainer:
             size = max(_LEAST_SWEEP_ROWS, min(size, _MOST_SWEEP_ROWS))
         return min(size or len(self.rows), len(self.rows))
 
+    @property
+    def sweep_total(self) -> float:
+        """How many rows those count for."""
+        return self.rows.total * self.sweep_rows / len(self.rows)
+
     def _begin_sweep(self) -> None:
         settings = self.settings
         batch = self.filler.draw(
             self.sweep_rows, lambda: Rooted.from_state(self.state), self.rng
         )
         if settings.learning_rate is None:
-            ridge = Ridge(self.strength, self.rows.total * len(batch) / len(self.rows))
-            self.recipe = Recipe.adaptive(settings.max_bond, ridge, self.temperature)
+            ridge = Ridge(self.strength, self.sweep_total)
+            self.recipe = Recipe.adaptive(
+                settings.max_bond, ridge, self.temperature, self.passes
+            )
             batch = batch.smoothed(self.settings.states, self.rng)
         else:
             self.recipe = Recipe.paper(settings.max_bond, settings.learning_rate)
@@ -204,7 +214,7 @@ class Trainer:
         return rewired
 
     def end_sweep(self) -> Record:
-        self.sweeping, self.warm = False, True
+        self.sweeping, self.warm, self.passes = False, True, PASSES
         return self._record("sweep", self.rewirings)
 
     def sweep(self, budget: Budget, rewire: bool = True, grow: bool = True) -> Record:
@@ -216,9 +226,7 @@ class Trainer:
                 budget.count_sweep()
                 return self.end_sweep()
 
-    def refine(
-        self, steps: int, pace: Pace, budget: Budget, widening: float = 1.0
-    ) -> Record:
+    def refine(self, steps: int, budget: Budget, widening: float = 1.0) -> Record:
         """Anneal all tensors together for ``steps``, or for the time that is left."""
         state = self.state
         if widening > 1:
@@ -240,9 +248,9 @@ class Trainer:
                 rows.smoothed(self.settings.states, self.rng), draws, self.rng
             )
         )
-        while refiner.round(pace, batches, progress):
+        while refiner.round(batches, progress):
             self.on_step()
-        self.restart(refiner.pruned())
+        self.restart(refiner.rooted.truncated(ridge.bond_size))
         self.warm = True
         budget.count_sweep(hurried=taken < steps)
         return self._record("refine", 0, steps)

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..kernels import Program, Step, contiguous, isometry, message, one_hot, principal
+from ..kernels import (
+    Program,
+    Step,
+    all_to_host,
+    contiguous,
+    isometry,
+    message,
+    one_hot,
+    principal,
+)
 from .state import TreeState, apply_on_axis
 from .topology import Topology
 
@@ -154,6 +163,17 @@ class Rooted:
                     tensor = apply_on_axis(bases[edge].conj().T, tensor, axis)
             tensors.append(tensor)
         return self.with_tensors(tensors[::-1]), weights
+
+    def truncated(self, size: Callable[[np.ndarray], int]) -> TreeState:
+        """The state with each bond cut to the ``size`` of its Schmidt weights."""
+        rooted, weights = self.in_schmidt_basis()
+        spectra = all_to_host(list(weights.values()))
+        kept = dict(zip(weights, map(size, spectra), strict=True))
+        tensors = [
+            tensor[tuple(slice(kept.get(edge)) for edge in step[:3])]
+            for step, tensor in rooted
+        ]
+        return rooted.with_tensors(tensors).to_state()
 
     def messages(self, states: np.ndarray) -> dict[int, np.ndarray]:
         """Each edge's message from below, for complete ``(leaves, rows)`` states."""

@@ -61,13 +61,14 @@ class Topology:
         """The two edges of ``node`` besides ``edge``, in axis order."""
         return [other for other in self.legs[node] if other != edge]
 
-    def descent(self, root: int) -> list[tuple[int, int]]:
+    def descent(self, root: int, barred: int = NO_NODE) -> list[tuple[int, int]]:
         """Every node but ``root`` with its edge to the root, depth first.
 
-        Parents come before their children: reverse it to work inwards.
+        Parents come before their children: reverse it to work inwards. The nodes
+        beyond a ``barred`` edge of the root are left out.
         """
         order = []
-        stack = [(root, NO_NODE)]
+        stack = [(root, barred)]
         while stack:
             node, up = stack.pop()
             order.append((node, up))
