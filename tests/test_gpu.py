@@ -68,6 +68,7 @@ def test_each_kernel_equals_its_twin(device, dtype, monkeypatch):
         (kernels.amplitude, tensor, c, a, b),
         (kernels.squared, tensor, b),
         (kernels.outer, c[0], c, a, b),
+        (kernels.slope, tensor, c, a, b, weights),
         (kernels.pull, c[0], weights),
         (kernels.along_line, c[0], c[1], weights, 0.3),
         (kernels.choose, chances, weights),

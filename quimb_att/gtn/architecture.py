@@ -58,6 +58,10 @@ class Architecture:
             space = layer.output(space)
         return stages, space
 
+    @property
+    def head_sites(self) -> int:
+        return math.prod(self._stages()[1].shape)
+
     def init(self, rng: np.random.Generator) -> Params:
         """Starting values of the trained parameters."""
         stages, last = self._stages()

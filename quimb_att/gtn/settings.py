@@ -13,6 +13,8 @@ _LEAST_STEPS = 1500
 _MOST_EPOCHS = 300
 _RATE = 0.01
 _SHORT_RUN = 300
+# Steps that agree along a string add up, as the root of its length.
+_LONG = 1024
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Training:
         A thirty-second of the rows, from 16 to 128.
     learning_rate : float, optional
         AdamW's peak rate: 0.01, or up to 0.03 for runs of under 300 steps.
-        Weights are scaled so that one rate suits all models.
+        Past 1,024 sites it falls as their square root.
     dropout : float
         The chance that a tensor is replaced by the identity, for each row.
     weight_decay : float
@@ -80,10 +82,10 @@ class Training:
         if self.backend not in (None, "torch", "jax"):
             raise ValueError(f"backend must be 'torch' or 'jax', not {self.backend!r}.")
 
-    def peak_rate(self, steps: int) -> float:
-        """The learning rate for a run of this many steps."""
+    def peak_rate(self, steps: int, sites: int) -> float:
+        """The learning rate for a run of this many steps, on this many sites."""
         haste = min(max(math.sqrt(_SHORT_RUN / steps), 1), 3)
-        return float(self.learning_rate or _RATE * haste)
+        return float(self.learning_rate or _RATE * haste * min(1, _LONG / sites) ** 0.5)
 
     def sizes(self, rows: int) -> tuple[int, int, int]:
         """The epochs, batch size and patience for this many training rows."""

@@ -67,8 +67,8 @@ def _calibrate(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
 class _Schedule:
     """A rate that rises and falls linearly, by steps or by the clock."""
 
-    def __init__(self, settings: Training, steps: int) -> None:
-        self.peak = settings.peak_rate(steps)
+    def __init__(self, settings: Training, steps: int, sites: int) -> None:
+        self.peak = settings.peak_rate(steps, sites)
         self.start = time.perf_counter()
         self._max_time = settings.max_time or math.inf
         self._stride = 1 / steps
@@ -164,7 +164,9 @@ class Trainer:
     ) -> None:
         epochs, batch, patience = self._settings.sizes(len(data[1]))
         steps = -(-len(data[1]) // batch)
-        schedule = _Schedule(self._settings, epochs * steps)
+        schedule = _Schedule(
+            self._settings, epochs * steps, self._architecture.head_sites
+        )
         lowest, best, best_at = math.inf, math.inf, -1
         with tqdm(total=epochs * steps, disable=not progbar, unit="batch") as bar:
             while not schedule.finished:

@@ -7,7 +7,7 @@ take compiled kernels, and a GPU's take their twins in ``portable`` and ``levelw
 from .density import sandwich
 from .device import all_to_host, beside, contiguous, on_device, resident, to_host
 from .factor import isometry, principal
-from .local import amplitude, message, outer, squared, transform
+from .local import amplitude, message, outer, slope, squared, transform
 from .portable import one_hot
 from .program import Moments, Program, Step
 from .rowwise import along_line, choose, pointwise_information, pull, tally
@@ -41,6 +41,7 @@ __all__ = [
     "sandwich",
     "serial_blas",
     "share",
+    "slope",
     "squared",
     "tally",
     "to_host",

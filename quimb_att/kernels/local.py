@@ -11,9 +11,10 @@ from . import panels, portable
 from .device import on_device, twinned
 from .lanes import TILE, pointer, shift
 from .panels import BLOCK, kernel
+from .portable import TINY
 from .threads import cut, scratch, share
 
-_CONTRACT, _MESSAGE, _AMPLITUDE, _SQUARED, _OUTER = range(5)
+_CONTRACT, _MESSAGE, _AMPLITUDE, _SQUARED, _OUTER, _SLOPE = range(6)
 
 
 @kernel
@@ -24,6 +25,7 @@ def _visit(
     a: np.ndarray,
     b: np.ndarray,
     rowwise: np.ndarray,
+    sums: np.ndarray,
     space: np.ndarray,
     start: int,
     stop: int,
@@ -35,6 +37,7 @@ def _visit(
     shape = k, i, j = tensor.shape
     total, one, block = b.shape[1], numba.intp(1), numba.intp(BLOCK)
     row = pointer(space)
+    amplitudes = shift(row, BLOCK)
     out = shift(row, 2 * BLOCK)
     on_c = shift(out, k * BLOCK)
     on_a = shift(on_c, k * BLOCK)
@@ -45,26 +48,31 @@ def _visit(
         panels.gather(on_b, pointer(b), j, total, first)
         if job != _SQUARED:
             panels.gather(on_a, pointer(a), i, total, first)
-        if job in (_AMPLITUDE, _OUTER):
+        if job in (_AMPLITUDE, _OUTER, _SLOPE):
             panels.gather(on_c, pointer(c), k, total, first)
-        if job == _OUTER:
-            panels.gather(row, pointer(rowwise), one, total, first)
-            panels.scale(on_c, k, row)
-            panels.add_outer(pointer(tensor), shape, on_c, on_a, on_b, work)
-            continue
         if job == _SQUARED:
             panels.contract_squared(out, pointer(tensor), shape, on_b, work)
-        else:
+        elif job != _OUTER:
             panels.contract(out, pointer(tensor), shape, on_a, on_b, rows, work)
-        if job == _AMPLITUDE:
-            panels.dot(row, out, on_c, k)
-            panels.copy_rows(
-                shift(pointer(rowwise), first), total, row, block, one, rows
-            )
-            continue
-        if job == _MESSAGE:
-            panels.rescale(out, k, rows, row, shift(row, BLOCK))
-        panels.copy_rows(shift(pointer(c), first), total, out, block, k, rows)
+        if job in (_AMPLITUDE, _SLOPE):
+            panels.dot(amplitudes, out, on_c, k)
+        if job in (_OUTER, _SLOPE):
+            panels.gather(row, pointer(rowwise), one, total, first)
+            for at in range(rows if job == _SLOPE else 0):
+                value = amplitudes[at]
+                size = value.real * value.real + value.imag * value.imag
+                row[at] *= value.conjugate() * (
+                    np.float32(1) / (size + np.float32(TINY))
+                )
+            panels.scale(on_c, k, row)
+            panels.add_outer(pointer(sums), shape, on_c, on_a, on_b, work)
+        elif job == _AMPLITUDE:
+            results = shift(pointer(rowwise), first)
+            panels.copy_rows(results, total, amplitudes, block, one, rows)
+        else:
+            if job == _MESSAGE:
+                panels.rescale(out, k, rows, row, amplitudes)
+            panels.copy_rows(shift(pointer(c), first), total, out, block, k, rows)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -84,14 +92,20 @@ def _apply(
     a: np.ndarray,
     b: np.ndarray,
     rowwise: np.ndarray,
-) -> None:
+) -> list[np.ndarray]:
+    """Run a job on all rows. One that sums over them returns each thread's sum."""
     tensor, dtype = np.ascontiguousarray(tensor), b.dtype
     size, ranges = _plan(tensor.shape, b.shape[1], dtype.kind)
 
-    def part(span: tuple[int, int]) -> None:
-        _visit(job, tensor, c, a, b, rowwise, scratch(size, dtype), *span)
+    def part(span: tuple[int, int]) -> np.ndarray:
+        sums = tensor
+        if job >= _OUTER:
+            k, i, j = tensor.shape
+            sums = np.zeros((k + 1 + 2 * TILE // i, i, j), dtype)[:k]
+        _visit(job, tensor, c, a, b, rowwise, sums, scratch(size, dtype), *span)
+        return sums
 
-    share(part, ranges)
+    return [part(ranges[0])] if len(ranges) == 1 else share(part, ranges)
 
 
 @twinned(portable.message)
@@ -127,15 +141,18 @@ def outer(
     factors: np.ndarray, c: np.ndarray, a: np.ndarray, b: np.ndarray
 ) -> np.ndarray:
     """``sum over rows of factors * c[k] * a[i] * b[j]``, as ``(k, i, j)``."""
-    shape = k, i, j = len(c), len(a), len(b)
-    size, ranges = _plan(shape, b.shape[1], b.dtype.kind)
+    unread = np.empty((len(c), len(a), len(b)), b.dtype)
+    first, *rest = _apply(_OUTER, unread, c, a, b, factors)
+    return sum(rest, first)
 
-    def part(span: tuple[int, int]) -> np.ndarray:
-        total = np.zeros((k + 1 + 2 * TILE // i, i, j), b.dtype)[:k]
-        _visit(_OUTER, total, c, a, b, factors, scratch(size, b.dtype), *span)
-        return total
 
-    first, *rest = share(part, ranges)
+@twinned(portable.slope)
+def slope(
+    tensor: np.ndarray, c: np.ndarray, a: np.ndarray, b: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The ``outer`` of ``weights`` over the amplitudes, in one pass."""
+    weights = weights.astype(b.dtype, copy=False)
+    first, *rest = _apply(_SLOPE, tensor, c, a, b, weights)
     return sum(rest, first)
 
 

@@ -94,6 +94,10 @@ def pull(amplitudes: Array, weights: Array) -> Array:
     return (amplitudes.conj() * (weights / size)).astype(amplitudes.dtype)
 
 
+def slope(tensor: Array, c: Array, a: Array, b: Array, weights: Array) -> Array:
+    return outer(pull(amplitude(tensor, c, a, b), weights), c, a, b)
+
+
 def along_line(
     amplitudes: Array, changes: Array, weights: Array, step: float
 ) -> tuple[float, float, float]:

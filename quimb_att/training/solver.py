@@ -50,8 +50,9 @@ class FixedRate:
     learning_rate: float
 
     def __call__(self, tensor: np.ndarray, around: Surroundings) -> np.ndarray:
-        slope = data_slope(kernels.amplitude(tensor, *around.messages), around)
-        return normalised(tensor + (2 * self.learning_rate) * (slope - tensor))
+        slope = kernels.slope(tensor, *around.messages, around.weights).conj()
+        rate = 2 * self.learning_rate
+        return normalised(rate * slope + (1 - rate) * tensor)
 
 
 def _line_search(

@@ -164,3 +164,10 @@ def test_the_module_trains_the_layers_before_it():
     assert (net[1].weight - start).abs().max() > 0.1
     with torch.no_grad():
         np.testing.assert_allclose(head.to_gtn().scores(net[:2](x)), net(x), atol=1e-3)
+
+
+def test_ten_thousand_sites_train_at_the_default_rate():
+    digits = load_digits()
+    x, y = np.kron(digits.images[:700] / 16, np.ones((13, 13))), digits.target[:700]
+    classifier = gtn.SBSClassifier(bond_dim=6, epochs=1, random_state=0)
+    assert classifier.fit(x[:500], y[:500]).score(x[500:], y[500:]) > 0.6
