@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import operator
 
 import numba
 import numpy as np
 
 from . import panels, portable
-from .device import on_device, twinned
+from .device import twinned
 from .lanes import TILE, pointer, shift
 from .panels import BLOCK, kernel
 from .portable import TINY
@@ -156,14 +157,7 @@ def slope(
     return sum(rest, first)
 
 
+@twinned(operator.matmul)
 def transform(matrix: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """``matrix @ b``, on all cores if the message is long."""
-    ranges = cut(b.shape[1], 16 * matrix.shape[0] * matrix.shape[1])
-    if len(ranges) == 1 or on_device(b):
-        return matrix @ b
-    out, matrix = np.empty((len(matrix), b.shape[1]), b.dtype), matrix.copy()
-    share(
-        lambda rows: np.matmul(matrix, b[:, rows], out[:, rows]),
-        [slice(*r) for r in ranges],
-    )
-    return out
+    """``matrix @ b``, which BLAS would do on one core."""
+    return message(matrix[:, None], np.ones((1, b.shape[1]), b.dtype), b, rescale=False)

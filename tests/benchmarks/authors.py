@@ -27,10 +27,10 @@ def one_hot(bits):
     return torch.eye(2)[torch.as_tensor(bits.astype(np.int64))]
 
 
-def their_tree(peer, rows, bond, folder):
-    tree = peer.binary_tree(rows.shape[1], RANDOM_TREE, "run", folder, 0, "cpu")
+def their_tree(peer, rows, bond, folder, device="cpu"):
+    tree = peer.binary_tree(rows.shape[1], RANDOM_TREE, "run", folder, 0, device)
     tree.set_tensor(bond)
-    tree.set_batch_data(one_hot(rows), 1000, 0, 0)
+    tree.set_batch_data(one_hot(rows).to(device), 1000, 0, 0)
     tree.scan()
     return tree
 
@@ -51,14 +51,20 @@ def best_over_threads(function):
     return min(seconds)
 
 
-def same_work(peer, train, bond, folder, count):
-    theirs = their_tree(peer, train, bond, folder)
-    slow = best_over_threads(lambda: their_steps(theirs, count, bond)) / count
+def same_work(peer, train, bond, folder, count, device):
+    def finished(_):
+        if device != "cpu":
+            torch.cuda.synchronize()
+
+    theirs = their_tree(peer, train, bond, folder, device)
+    slow = best_over_threads(lambda: finished(their_steps(theirs, count, bond))) / count
     tn = att.BornTree.rand(train.shape[1], bond, dtype="float32", seed=0)
+    if device != "cpu":
+        tn.apply_to_arrays(lambda array: torch.tensor(array, device=device))
     ours = att.BMIGuidedOptimizer.paper(
         tn, train, max_bond=bond, learning_rate=0.001, batch_size=1000, seed=0
     )
-    fast = fastest(lambda: [ours.step() for _ in range(count)], 2) / count
+    fast = fastest(lambda: finished([ours.step() for _ in range(count)]), 2) / count
     print_row(
         f"Step at bond {bond}",
         f"{1e3 * slow:.1f} ms",
@@ -118,16 +124,18 @@ def main():
     arguments.add_argument(
         "--rerun", action="store_true", help="train theirs too (16 minutes)"
     )
+    arguments.add_argument("--device", default="cpu", help="cuda times steps alone")
     options = arguments.parse_args()
     sys.path.insert(0, options.authors)
     peer = importlib.import_module("born_machine")
     compile_kernels()
     print_row("Work", "Authors' code", "quimb_att", "Ratio")
     with tempfile.TemporaryDirectory() as folder:
-        for bond in (4, 8, 16):
-            same_work(
-                peer, load(options.data, "plants")[0], bond, folder, options.steps
-            )
+        plants, on_cpu = load(options.data, "plants")[0], options.device == "cpu"
+        for bond in (4, 8, 16) if on_cpu else (16, 64):
+            same_work(peer, plants, bond, folder, options.steps, options.device)
+        if not on_cpu:
+            return
         queries(peer, load(options.data, "binarized_mnist")[2], folder)
         for name in REACHED:
             same_quality(peer, options.data, name, folder, options.rerun)

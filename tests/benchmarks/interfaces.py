@@ -22,7 +22,7 @@ SHAPES = [
     (100_000, 100),
     (1000, 10_000),
 ]
-TRAINING_SHAPES = [(100, 10), (1_000_000, 10), (10_000, 100), (1000, 1000)]
+TRAINING_SHAPES = [(100, 10), (1_000_000, 10), (10_000, 100), (200, 1000)]
 # Past this many cells, an interface is held to 1.5 times the plain array call.
 LARGE = 100_000
 
@@ -54,13 +54,15 @@ def coding_clock():
 
     def clocked(method):
         def call(*args, **kwargs):
+            before = len(spent)
             result, seconds = timed(lambda: method(*args, **kwargs))
-            spent.append(seconds)
+            # The calls that it made in turn are part of its own time.
+            spent[before:] = [seconds]
             return result
 
         return call
 
-    names = ("encode", "decode", "fill", "fill_expected")
+    names = ("infer", "encode", "decode", "fill", "fill_expected")
     methods = {name: clocked(getattr(att.Schema, name)) for name in names}
     with mock.patch.multiple(att.Schema, **methods):
         yield spent

@@ -10,20 +10,12 @@ import quimb_att as att
 from quimb_att.training import couplings, schedule, start
 from quimb_att.training.ridge import Ridge
 from quimb_att.training.rows import Rows
-from quimb_att.training.trainer import Trainer
 
-penalties, refine, joined = Ridge.penalties, Trainer.refine, start._joined
-
-
-def skipping(pace):
-    def patched(self, steps, own, *rest):
-        return None if own is pace else refine(self, steps, own, *rest)
-
-    return {"patch": (Trainer, "refine", patched)}
+penalties, joined = Ridge.penalties, start._joined
 
 
 def unguided(a, b, *rest):
-    noise = np.random.default_rng(len(a.inside)).standard_normal
+    noise = np.random.default_rng(a.first).standard_normal
     return joined(*(e._replace(reach=noise(e.reach.shape)) for e in (a, b)), *rest)
 
 
@@ -35,10 +27,10 @@ VARIANTS = {
     "Bonds capped at 16": {"start": {"max_bond": 16}},
     "Real tensors": {"start": {"dtype": "float64"}},
     "No pseudo-rows": {"patch": (Rows, "smoothed", lambda self, *_: self)},
-    "Plain correlations": {"patch": (couplings, "_MOST_INVERTED", 0)},
+    "Plain correlations, 64 a column": {"patch": (couplings, "_MOST_INVERTED", 0)},
     "Random first directions": {"patch": (start, "_joined", unguided)},
-    "No first refinement": skipping(schedule.FIRST_FIT),
-    "No last refinement": skipping(schedule.POLISH),
+    "No pruning": {"patch": (schedule, "_prune", mock.Mock())},
+    "No refinement": {"patch": (schedule, "_refine", mock.Mock())},
     "No rewiring": {"train": {"rewire": False}},
     "Random start": {"start": RANDOM},
     "Random start, no restart": {"start": RANDOM, "train": {"restart": False}},
