@@ -49,13 +49,6 @@ class BornTree(Queries, TreeVector):
 
     It is a quimb ``TensorNetworkGenVector``. Build one with :meth:`from_data`,
     :meth:`rand` or :meth:`from_tn`.
-
-    Attributes
-    ----------
-    history : tuple of Record
-        Every sweep that trained it.
-    bond_limit : int or None
-        The ``max_bond`` that ``optimize`` keeps to by default.
     """
 
     _EXTRA_PROPS = (
@@ -190,6 +183,7 @@ class BornTree(Queries, TreeVector):
 
     @property
     def history(self) -> tuple[Record, ...]:
+        """Every sweep that trained it."""
         return self._history
 
     @history.setter
@@ -198,6 +192,7 @@ class BornTree(Queries, TreeVector):
 
     @property
     def bond_limit(self) -> int | None:
+        """The ``max_bond`` that ``optimize`` keeps to by default."""
         return self._bond_limit
 
     @property
@@ -359,7 +354,14 @@ class BornTree(Queries, TreeVector):
         return export.to_newick(self, bond_values)
 
     def to_mps(self, **options: Any) -> OrderedMPS:
-        """The state as a quimb MPS. See :func:`quimb_att.tree.chain.tree_to_mps`."""
+        """The state as a quimb MPS, exactly by default.
+
+        Parameters
+        ----------
+        **options
+            ``max_bond``, which large trees need, a relative ``cutoff``, and the
+            ``order`` of the sites: ``"auto"``, ``"sites"`` or a sequence.
+        """
         return tree_to_mps(self, **options)
 
     def to_circuit(self) -> qtn.Circuit:

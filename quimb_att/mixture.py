@@ -78,12 +78,14 @@ class BornMixture(Queries):
 
     @property
     def sites(self) -> tuple[Hashable, ...]:
+        """The columns."""
         return self.schema.sites
 
     def __repr__(self) -> str:
         return f"BornMixture(trees={len(self.trees)}, sites={len(self.sites)})"
 
     def copy(self) -> Self:
+        """A mixture that trains apart from this one."""
         return type(self)([tree.copy() for tree in self.trees], self.weights)
 
     def apply_to_arrays(self, function: Any) -> None:

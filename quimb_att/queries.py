@@ -10,12 +10,12 @@ import numpy as np
 
 from .data import Reader, Schema
 from .data.codes import spans
+from .data.weights import checked_weights
 from .inference.forest import Forest
 from .inference.information import pair_information
 from .inference.marginals import refuse_large_table
 from .limits import Seed, check_count, check_memory
 from .parallel import check_executor, results
-from .training.rows import checked_weights
 from .tree.network import to_backend
 
 

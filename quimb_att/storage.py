@@ -12,7 +12,8 @@ import numpy as np
 import quimb.tensor as qtn
 
 from .data import serial
-from .tree.network import DTYPES, read_layout, to_host
+from .kernels import to_host
+from .tree.network import DTYPES, read_layout
 
 # A width such as "{:999999999}" in a file would make formatting exhaust memory.
 _SAFE_FORMAT_SPEC = re.compile(r"[^{\d]*\d{0,3}[^{\d]*")

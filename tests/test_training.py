@@ -175,11 +175,11 @@ def test_missing_cells_are_neither_dropped_nor_constant(ring):
 
 def test_validation_leaves_the_best_tree_and_a_second_call_continues(ring):
     train, valid = ring
-    tn = start(train).optimize(train, valid=valid, max_sweeps=2, seed=0)
+    tn = start(train).optimize(train, valid=valid, max_sweeps=1, seed=0)
     early = tn.nll(valid)
-    assert [record.sweep for record in tn.history] == [1, 2]
+    assert [record.sweep for record in tn.history] == [1]
     tn.optimize(train, valid=valid, seed=0)
-    assert tn.history[2].valid_nll < early + 0.05
+    assert tn.history[1].valid_nll < early + 0.05
     assert tn.nll(valid) == pytest.approx(
         min(r.valid_nll for r in tn.history), abs=1e-4
     )

@@ -45,7 +45,9 @@ class FactorGraph:
 
     Attributes
     ----------
-    variables, visible : list
+    variables : list
+    visible : list
+        The variables that are not hidden.
     states : dict of variable to list
     """
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..tree.network import to_host
+from ..kernels import to_host
 from .backends import Array, Params
 from .layers import Space
 

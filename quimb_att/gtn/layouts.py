@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import quimb.tensor as qtn
 
-from ..tree.network import to_host
+from ..kernels import to_host
 from .boltzmann import Boltzmann
 from .custom import Custom
 from .model import GTN
@@ -32,7 +32,7 @@ def mps(
     share: str | None = None,
     **options: Any,
 ) -> GTN:
-    """A matrix product state, which snakes through a grid."""
+    """A matrix product state, which snakes through a grid. See `GTN` for options."""
     return sbs(shape, n_classes, bond_dim, strings="chain", share=share, **options)
 
 
@@ -45,7 +45,10 @@ def sbs(
     share: str | None = None,
     **options: Any,
 ) -> GTN:
-    """A string-bond state. `Strings` explains ``strings`` and ``share``."""
+    """A string-bond state.
+
+    `Strings` explains ``strings`` and ``share``, and `GTN` the other options.
+    """
     return GTN(shape, n_classes, Strings(strings, bond_dim, share), **options)
 
 

@@ -255,6 +255,7 @@ class GTN:
 
     @classmethod
     def from_state(cls, header: dict[str, Any], arrays: Params) -> GTN:
+        """Rebuild a model from what `to_state` gives."""
         try:
             features, *layers, head = map(Part.from_json, header["parts"])
             model = cls(

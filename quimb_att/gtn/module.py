@@ -47,6 +47,7 @@ class GTNModule(torch.nn.Module):
         return {name: getattr(self, name) for name in self._names}
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        """The ``(rows, classes)`` logits."""
         check_shape(x, self._architecture.space)
         arrays, dropout = self._arrays(), NO_DROPOUT
         if self.training and self.dropout:
@@ -66,5 +67,6 @@ class GTNModule(torch.nn.Module):
         return GTN.from_state(self._header | {"dtype": arrays["low"].dtype}, arrays)
 
     def extra_repr(self) -> str:
+        """The sizes, as torch prints them."""
         a = self._architecture
         return f"shape={a.space.shape}, n_classes={a.n_classes}, dropout={self.dropout}"

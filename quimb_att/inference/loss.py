@@ -11,7 +11,8 @@ import numpy as np
 import quimb.tensor as qtn
 
 from ..data import MISSING, Schema
-from ..tree.network import read_layout, to_backend, to_host
+from ..kernels import to_host
+from ..tree.network import read_layout, to_backend
 from .amplitudes import schema_of
 from .ascent import log_prob_function
 from .levels import schedule

@@ -58,6 +58,8 @@ class BMIGuidedOptimizer:
         Each gets this optimizer after every sweep, with ``tn`` up to date.
         One that returns True ends ``run``.
     seed : int or numpy.random.Generator, optional
+    learning_rate : float, optional
+        Selects the recipe of :meth:`paper`.
 
     Attributes
     ----------

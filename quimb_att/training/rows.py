@@ -10,38 +10,11 @@ import numpy as np
 
 from .. import kernels
 from ..data.codes import distinct_rows
-from ..tree.network import to_host
 
 PSEUDO_COUNT = 0.2
 # The most that made-up rows may weigh, as a share of the real ones.
 _PSEUDO_SHARE = 0.1
 _LEAST_PSEUDO_ROWS = 256
-
-
-def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
-    """Row weights as counts."""
-    if hasattr(weights, "detach"):
-        weights = to_host(weights)
-    weights = np.asarray(weights, float)
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"weights must hold one number for each of the {n_rows} rows, "
-            f"but has shape {weights.shape}."
-        )
-    bad = ~np.isfinite(weights) | (weights < 0)
-    if bad.any():
-        row = int(bad.argmax())
-        raise ValueError(
-            f"The weight of row {row} is {weights[row]}: "
-            "weights must be finite and not negative."
-        )
-    if not weights.any():
-        raise ValueError("Every weight is zero, so there are no rows to learn from.")
-    if (weights != np.round(weights)).any():
-        # Fractions are relative: they count for their effective number of rows.
-        weights = weights / weights.max()
-        weights = weights * (weights.sum() / (weights @ weights))
-    return weights
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,8 @@ import numpy as np
 
 from ..data import Reader, Schema
 from ..data.codes import piece_rows
-from .rows import Rows, checked_weights
+from ..data.weights import checked_weights
+from .rows import Rows
 
 # Rows are held if they have at most this many cells, a row's own weight included.
 MOST_HELD_CELLS = 1 << 26

@@ -13,8 +13,9 @@ import numpy as np
 import quimb.tensor as qtn
 from scipy.cluster.hierarchy import DisjointSet
 
+from ..kernels import to_host
 from .chain import OrderedMPS
-from .network import NODE_TAG, read_layout, to_backend, to_host
+from .network import NODE_TAG, read_layout, to_backend
 from .vector import MAX_INLINE_EXPONENT
 
 _NODE_TAG_PATTERN = re.compile(NODE_TAG.format(r"\d+"))

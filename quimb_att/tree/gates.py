@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import quimb.tensor as qtn
 
-from .network import Layout, read_layout, read_state, to_backend, to_host
+from ..kernels import to_host
+from .network import Layout, read_layout, read_state, to_backend
 from .regroup import DEFAULT_CUTOFF, Truncation, compress, route
 from .vector import read_vector, write_vector
 

@@ -7,7 +7,8 @@ import math
 import numpy as np
 import quimb.tensor as qtn
 
-from .network import read_layout, read_state, to_host, write_state
+from ..kernels import to_host
+from .network import read_layout, read_state, write_state
 from .regroup import Truncation, restructure
 from .state import TreeState, unit
 
