@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from enumeration import conditioned, dense_table, observed, summed_to
 from scipy import stats
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
@@ -149,3 +150,16 @@ def test_the_imputer_in_a_pipeline():
 def test_a_bad_strategy_is_refused_before_training():
     with pytest.raises(ValueError, match="strategy must be"):
         BornTreeImputer(strategy="median").fit([[0, 1]])
+
+
+@pytest.mark.parametrize("n_trees", [1, 2])
+def test_class_probabilities_equal_the_dense_conditional(n_trees):
+    rng = np.random.default_rng(0)
+    X = rng.integers(2, size=(300, 5))
+    y = np.where(rng.random(300) < 0.8, X[:, 0] + X[:, 3], rng.integers(3, size=300))
+    model = BornTreeClassifier(n_trees=n_trees, max_sweeps=2, random_state=0)
+    table = dense_table(model.fit(X, y).model_)
+    rows = np.where(rng.random((40, 5)) < 0.2, np.nan, X[:40])
+    rows[0] = np.nan
+    joint = np.array([summed_to(conditioned(table, observed(r)), [5]) for r in rows])
+    assert np.allclose(model.predict_proba(rows), joint / joint.sum(1, keepdims=True))

@@ -78,13 +78,13 @@ def test_each_kernel_equals_its_twin(device, dtype, monkeypatch):
         (lambda x: abs(kernels.isometry(x)[1]), tensor),
         (lambda x: np.tensordot(*kernels.isometry(x), 1), normal(7, 2, 2)),
         *(
-            (kernels.sandwich, tensor, left, right, diagonal)
+            (kernels.sandwich, tensor, left, right, diagonal, pure)
             for left in (a, full_a)
-            for right in (b, full_b)
+            for right, pure in ((b, False), (b, True), (full_b, False))
             for diagonal in (False, True)
         ),
     ]
-    like = kernels.resident(torch.zeros(1).to(device))
+    like = kernels.resident([torch.zeros(1).to(device)])[0]
     for kernel, *arguments in calls:
         sent = [kernels.beside(x, like) if np.ndim(x) else x for x in arguments]
         result = kernel(*sent)
@@ -162,6 +162,12 @@ def test_an_edit_or_a_fault_on_the_device_is_seen(device):
     tn.arrays[1][0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         tn.nll(rows)
+
+
+def test_a_tree_that_is_partly_on_the_device_is_scored_on_the_host(device):
+    tn = moved(att.BornTree.rand(6, 3, seed=0), device)
+    tn.tensors[2].modify(data=tn.arrays[2].cpu())
+    assert tn.nll(PAIRS) == pytest.approx(dense_nll(tn, PAIRS))
 
 
 def test_the_papers_recipe_takes_the_same_steps(device):

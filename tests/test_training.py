@@ -102,6 +102,34 @@ def test_independent_bits_are_not_overfitted():
     assert start(train).optimize(train, seed=0).nll(test) < 1.005 * product
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_rare_pattern_that_validation_lacks_stays_possible(seed):
+    rng = np.random.default_rng(seed)
+    train, valid = rng.integers(2, size=(2, 3000, 8))
+    train[:4] = 2
+    tn = start(train).optimize(train, valid=valid, seed=seed)
+    # Even the product of the marginals gives it this much.
+    assert tn.log_prob(train[:1])[0] > 8 * np.log(4 / 3000) - 5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_long_loop_closes(seed):
+    spins = datasets.ising_ring(32, 10_000, coupling=0.8, seed=seed)
+    tn = att.BornTree.from_data(spins, seed=seed).optimize(spins, seed=seed)
+    drawn = tn.sample(20_000, seed=0)
+    # Neighbours correlate by 0.66, but the two ends of an open chain would not.
+    assert (drawn * np.roll(drawn, 1, 1)).mean(0).min() > 0.5
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_parity_is_found_from_the_clustered_start(seed):
+    data, _ = datasets.bayesian_network("collision", 25_000, seed=seed)
+    tn = start(data[:5000]).optimize(data[:5000], seed=seed)
+    # Two coins and fifteen noisy copies. Missing the parity would cost 0.19 more.
+    entropy = 2 * np.log(2) - 15 * (0.8 * np.log(0.8) + 0.2 * np.log(0.2))
+    assert tn.nll(data[5000:]) < entropy + 0.1
+
+
 def test_bonds_follow_the_information():
     rng = np.random.default_rng(0)
     hidden = rng.integers(6, size=(4000, 1))

@@ -46,7 +46,9 @@ def combine(
             return Message(vector * _inverse(trace) ** 0.5, True), trace
         out = squares.astype(tensor.dtype)
     else:
-        out = kernels.sandwich(tensor, a.density(), b.density(), diagonal)
+        if a.pure:
+            tensor, a, b = tensor.transpose(0, 2, 1), b, a
+        out = kernels.sandwich(tensor, a.array, b.array, diagonal, b.pure)
     trace = (out.real.sum(0) if diagonal else np.einsum("iir->r", out.real)).clip(0)
     out *= _inverse(trace)
     return Message(out), trace

@@ -35,7 +35,7 @@ def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
 
     The contents are compared on every call, so no edit can leave this stale.
     """
-    arrays = [resident(tensor.data) for tensor in tn.tensor_map.values()]
+    arrays = resident(tn.arrays)
     form = read_layout(tn), [(array.shape, array.dtype) for array in arrays]
     entries = _entries(arrays)
     known = _known.get(tn)

@@ -11,9 +11,21 @@ import numpy as np
 
 from . import panels, portable
 from .device import twinned
-from .lanes import TILE, add, load, pointer, shift, store, width
-from .panels import BLOCK, kernel
+from .lanes import TILE, add, conj, fma, load, pointer, shift, store, width, zero
+from .panels import BLOCK, Pointer, inner, kernel
 from .threads import scratch
+
+
+@inner
+def _through_a(
+    half: Pointer, packed: Pointer, k: int, i: int, on_a: Pointer, diagonal: bool
+) -> None:
+    """``half[I, k] = sum(a[I, i] * packed[k, i])``, for one group of lanes."""
+    one, step = numba.intp(1), width(half)
+    for bra_i in range(i):
+        start, count = (bra_i, one) if diagonal else (numba.intp(0), i)
+        out, column = shift(half, bra_i * k * BLOCK), shift(on_a, bra_i * count * BLOCK)
+        panels.fold(out, shift(packed, start * step), k, count, i, one, column)
 
 
 @kernel
@@ -24,6 +36,7 @@ def _sandwich(
     b: np.ndarray,
     out: np.ndarray,
     space: np.ndarray,
+    pure: bool,
 ) -> None:
     """Densities come flattened, so a diagonal is told by its length."""
     k, i, j = tensor.shape
@@ -41,31 +54,31 @@ def _sandwich(
         panels.gather(on_b, pointer(b), len(b), total, first)
         panels.clear(on_out, len(out))
         for lane in range(0, rows, step):
-            for bra_j in range(j):
-                start, count = (bra_j, one) if len(b) == j else (none, j)
+            for bra_j in range(1 if pure else j):
+                start, count = (bra_j, one) if len(b) == j and not pure else (none, j)
                 ket = shift(pointer(tensor), start)
                 column = shift(on_b, bra_j * count * BLOCK + lane)
                 panels.product(work, ket, k * i, count, j, one, column)
-                for bra_i in range(i):
-                    start, count = (bra_i, one) if len(a) == i else (none, i)
-                    panels.fold(
-                        shift(half, bra_i * k * BLOCK),
-                        shift(work, start * step),
-                        k,
-                        count,
-                        i,
-                        one,
-                        shift(on_a, bra_i * count * BLOCK + lane),
-                    )
+                _through_a(half, work, k, i, shift(on_a, lane), len(a) == i)
                 for ket_k in range(k):
+                    start, count = (ket_k, one) if len(out) == k else (none, k)
+                    if pure:
+                        # The bra is the conjugate of the ket, which is still in work.
+                        for bra_k in range(count):
+                            lanes = zero(work)
+                            for bra_i in range(i):
+                                bra = load(work, ((start + bra_k) * i + bra_i) * step)
+                                at = (bra_i * k + ket_k) * BLOCK
+                                lanes = fma(lanes, conj(bra), load(half, at))
+                            store(on_out, (bra_k * k + ket_k) * BLOCK + lane, lanes)
+                        continue
                     # Gather this component from every bra_i into one panel.
                     for bra_i in range(i):
                         lanes = load(half, (bra_i * k + ket_k) * BLOCK)
                         store(work, bra_i * BLOCK, lanes)
-                    start, count = (ket_k, one) if len(out) == k else (none, k)
-                    bra = shift(pointer(conjugate), start * i * j + bra_j)
+                    bras = shift(pointer(conjugate), start * i * j + bra_j)
                     sums = shift(work, i * BLOCK)
-                    panels.product(sums, bra, count, i, i * j, j, work)
+                    panels.product(sums, bras, count, i, i * j, j, work)
                     for bra_k in range(count):
                         at = (bra_k * k + ket_k) * BLOCK + lane
                         store(
@@ -78,11 +91,16 @@ def _sandwich(
 
 @twinned(portable.sandwich)
 def sandwich(
-    tensor: np.ndarray, a: np.ndarray, b: np.ndarray, diagonal: bool = False
+    tensor: np.ndarray,
+    a: np.ndarray,
+    b: np.ndarray,
+    diagonal: bool = False,
+    pure: bool = False,
 ) -> np.ndarray:
     """``sum(conj(tensor[K, I, J]) * a[I, i] * b[J, j] * tensor[k, i, j])``.
 
     The result is ``[K, k]``, or with ``diagonal`` only its entries ``K == k``.
+    With ``pure``, ``b`` is a vector, which saves a power of the bond.
     """
     k, i, _ = tensor.shape
     rows = a.shape[-1]
@@ -90,5 +108,5 @@ def sandwich(
     flat = [np.ascontiguousarray(x).reshape(-1, rows) for x in (a, b, out)]
     size = (sum(map(len, flat)) + 2 * k * i + i + k + 2 * TILE) * BLOCK
     tensor = np.ascontiguousarray(tensor)
-    _sandwich(tensor, np.conjugate(tensor), *flat, scratch(size, tensor.dtype))
+    _sandwich(tensor, np.conjugate(tensor), *flat, scratch(size, tensor.dtype), pure)
     return out

@@ -40,13 +40,15 @@ def all_to_host(arrays: Sequence[Any]) -> list[np.ndarray]:
     return [part.reshape(a.shape) for part, a in zip(parts, arrays, strict=True)]
 
 
-def resident(array: Any) -> Any:
-    """Any backend's array, as one that the algorithms take: on its GPU or the host."""
-    if type(array) is np.ndarray:
-        return array
-    if ar.infer_backend(array) == "torch" and array.device.type in DEVICE_TYPES:
-        return DeviceArray(array.detach().resolve_conj())
-    return to_host(array)
+def _on_gpu(array: Any) -> bool:
+    return ar.infer_backend(array) == "torch" and array.device.type in DEVICE_TYPES
+
+
+def resident(arrays: Sequence[Any]) -> list[Any]:
+    """Any backend's arrays as the algorithms take them: all on a GPU, or none."""
+    if all(map(_on_gpu, arrays)):
+        return [DeviceArray(array.detach().resolve_conj()) for array in arrays]
+    return list(map(to_host, arrays))
 
 
 def beside(array: Any, like: Any) -> Any:

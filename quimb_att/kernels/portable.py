@@ -74,8 +74,16 @@ def outer(factors: Array, c: Array, a: Array, b: Array) -> Array:
     return sum(parts[1:], parts[0]).reshape(len(c), len(a), len(b))
 
 
-def sandwich(tensor: Array, a: Array, b: Array, diagonal: bool = False) -> Array:
+def sandwich(
+    tensor: Array, a: Array, b: Array, diagonal: bool = False, pure: bool = False
+) -> Array:
     def part(a: Array, b: Array) -> Array:
+        if pure:
+            ket = tensor @ b
+            half = np.einsum("Iir,kir->kIr", a, ket) if a.ndim == 3 else ket * a
+            return np.einsum(
+                "kir,kir->kr" if diagonal else "Kir,kir->Kkr", ket.conj(), half
+            )
         ket = np.einsum("kij,Jjr->kiJr" if b.ndim == 3 else "kij,jr->kijr", tensor, b)
         ket = np.einsum("kiJr,Iir->kIJr", ket, a) if a.ndim == 3 else ket * a[:, None]
         closing = "kij,kijr->kr" if diagonal else "Kij,kijr->Kkr"

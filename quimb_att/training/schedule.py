@@ -102,8 +102,8 @@ def _prune(trainer: Trainer, budget: Budget) -> None:
     cutoff = _WEAK / trainer.sweep_total
     rooted = Rooted.from_state(trainer.state)
     trainer.restart(rooted.truncated(lambda weights: max(1, (weights > cutoff).sum())))
-    _, nll = trainer.consider()
-    if nll is not None and nll < _best(trainer) * (1 + 2 * _TOLERANCE):
+    # Only the refitted tree may stay: the cut alone can make rare rows impossible.
+    if trainer.valid_nll() < _best(trainer) * (1 + 2 * _TOLERANCE):
         trainer.sweep(budget, rewire=False, grow=False)
     trainer.return_to_best()
 

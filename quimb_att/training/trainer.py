@@ -142,6 +142,10 @@ class Trainer:
         independent = -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / total
         return 1 - self.train_nll() / max(independent, 1e-9)
 
+    def valid_nll(self) -> float:
+        assert self.valid is not None
+        return self._nll(Rooted.from_state(self.state), self.valid)
+
     def train_nll(self) -> float:
         return self._nll(Rooted.from_state(self.state), self.scored)
 

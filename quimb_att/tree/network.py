@@ -109,8 +109,8 @@ def read_state(tn: qtn.TensorNetworkGenVector, host: bool = True) -> TreeState:
 
     Without ``host``, those on a GPU stay there.
     """
-    layout, read = read_layout(tn), to_host if host else resident
-    tensors = [read(t.data) for t in tn.tensor_map.values()]
+    layout = read_layout(tn)
+    tensors = list(map(to_host, tn.arrays)) if host else resident(tn.arrays)
     dtypes = {tensor.dtype for tensor in tensors}
     dtype = np.result_type(np.float32, *dtypes)
     if dtypes != {dtype}:
