@@ -23,6 +23,7 @@ from .parallel import check_executor
 from .queries import Queries
 from .training.ensemble import Runs
 from .training.history import Record
+from .training.inputs import check_options
 from .training.optimizer import BMIGuidedOptimizer, Callback
 from .training.start import is_clustered, starting_states
 from .training.stream import read_rows
@@ -103,7 +104,7 @@ class BornTree(Queries, TreeVector):
         columns : dict, optional
             How to read some columns: see :meth:`Schema.infer`.
         weights : array_like, optional
-            One for each row.
+            One for each row. They are not kept: give them to ``optimize`` too.
         seed : int or numpy.random.Generator, optional
         """
         options = structure, max_bond, dtype, columns, weights, seed
@@ -251,12 +252,12 @@ class BornTree(Queries, TreeVector):
             How many runs to make, of which the best stays. The first goes on from
             this tree, and the others start afresh. ``max_sweeps`` is for each,
             and a checkpoint follows each.
-        parallel : concurrent.futures.Executor, optional
+        parallel : executor, Dask client, int or bool, optional
             Makes those runs at once, with the same result as without it. Each
             then has the whole of ``max_time``.
         **options
-            ``max_bond``, ``rewire``, ``restart``, ``weights``, ``batch_size`` and
-            ``seed``, as in :class:`BMIGuidedOptimizer`.
+            ``max_bond``, ``rewire``, ``restart``, ``weights``, ``valid_weights``,
+            ``batch_size`` and ``seed``, as in :class:`BMIGuidedOptimizer`.
 
         Returns
         -------
@@ -268,6 +269,7 @@ class BornTree(Queries, TreeVector):
             if checkpoint is not None:
                 tn.save(checkpoint)
 
+        check_options(options)
         limits = max_sweeps, max_time, progbar
         executor = check_executor(parallel)
         if check_count("n_starts", n_starts) > 1:

@@ -15,6 +15,7 @@ from .limits import Seed, check_count
 from .parallel import check_executor
 from .queries import Queries
 from .training.ensemble import Runs
+from .training.inputs import check_options
 
 
 class BornMixture(Queries):
@@ -119,7 +120,7 @@ class BornMixture(Queries):
 
         Parameters
         ----------
-        parallel : concurrent.futures.Executor, optional
+        parallel : executor, Dask client, int or bool, optional
             Trains the trees at once, with the same result as without it. Each
             then has the whole of ``max_time``.
         """
@@ -129,6 +130,7 @@ class BornMixture(Queries):
             if checkpoint is not None:
                 self.save(checkpoint)
 
+        check_options(options)
         limits, executor = (max_sweeps, max_time, progbar), check_executor(parallel)
         options = {"restart": False} | options
         Runs(self.trees, data, valid, *limits, executor, **options).mix(adopt)

@@ -17,11 +17,12 @@ def check_executor(parallel: Any) -> Any:
     """The executor that ``parallel`` names, as in cotengra, or None."""
     if parallel is None:
         return None
-    executor = parse_parallel_arg(parallel)
+    counted = type(parallel) is int
+    executor = parallel if counted and parallel < 1 else parse_parallel_arg(parallel)
     if executor is not None and not hasattr(executor, "submit"):
         raise TypeError(
-            "parallel must be an executor with a submit method, a number of "
-            f"processes, or True, not {parallel!r}."
+            "parallel must be an executor, a Dask Client, a positive number of "
+            f"processes, or True for one on each core, not {parallel!r}."
         )
     return executor
 

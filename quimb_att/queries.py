@@ -96,7 +96,7 @@ class Queries:
         unseen : {"score", "missing"}
             Whether a label that training never showed gets a low score or is
             summed out.
-        parallel : concurrent.futures.Executor, optional
+        parallel : executor, Dask client, int or bool, optional
             Scores the pieces of long data at once, with the same result.
 
         Returns
@@ -130,7 +130,7 @@ class Queries:
         given : dict, optional
             Site to value: the rows are drawn conditional on these.
         seed : int or numpy.random.Generator, optional
-        parallel : concurrent.futures.Executor, optional
+        parallel : executor, Dask client, int or bool, optional
             Draws the pieces of a long sample at once, with the same result.
         """
         n, schema = check_count("n", n, 0), self.schema

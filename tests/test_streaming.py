@@ -185,6 +185,22 @@ def test_a_memory_map_pickles_as_its_place_in_the_file(tmp_path):
         assert_array_equal(pickle.loads(message)[:].codes, view)
 
 
+def test_a_worker_refuses_a_file_that_is_gone_or_different(tmp_path):
+    schema = att.Schema.plain(range(12), [2] * 12)
+    message = pickle.dumps(Reader(schema, mapped(chain_bits(), tmp_path)))
+    for other, words in (
+        (chain_bits(seed=1), "other data"),
+        (chain_bits(50), "cannot read"),
+    ):
+        np.save(tmp_path / "rows.npy", other)
+        with pytest.raises(ValueError, match=words):
+            pickle.loads(message)[:10]
+    (tmp_path / "rows.npy").unlink()
+    reader = pickle.loads(pickle.dumps(pickle.loads(message)))
+    with pytest.raises(ValueError, match=r"cannot read the data in .*rows\.npy"):
+        reader[:10]
+
+
 def test_a_wide_start_finds_a_shuffled_chain_with_no_table_of_pairs(monkeypatch):
     monkeypatch.setattr(couplings, "_MOST_INVERTED", 10)
     monkeypatch.setattr(couplings, "_PARTNERS", 4)

@@ -192,3 +192,12 @@ def test_odd_names_appear_as_typed():
     assert not any(texts[name].get_parse_math() for name in names)
     for name in names:
         assert "'" + name.replace("'", "''") + "'" in tn.to_newick()
+
+
+@pytest.mark.parametrize("several", [["a", "b"], (0.0, 1.0), slice(0, 1), {"a"}])
+def test_evidence_of_several_values_is_refused_with_the_way_round(several):
+    frame = pd.DataFrame({"x": np.linspace(0, 1, 90), "y": list("abc") * 30})
+    tn = att.BornTree.from_data(frame, seed=0)
+    for site in frame:
+        with pytest.raises(ValueError, match=r"one value .* marginal"):
+            tn.sample(1, given={site: several})

@@ -1,6 +1,8 @@
+import itertools
 import os
 import subprocess
 import sys
+import types
 
 import networkx as nx
 import numpy as np
@@ -128,6 +130,58 @@ def test_parity_is_found_from_the_clustered_start(seed):
     # Two coins and fifteen noisy copies. Missing the parity would cost 0.19 more.
     entropy = 2 * np.log(2) - 15 * (0.8 * np.log(0.8) + 0.2 * np.log(0.2))
     assert tn.nll(data[5000:]) < entropy + 0.1
+
+
+@pytest.mark.parametrize("spread", [0.01, 0.5])
+def test_relative_weights_put_no_row_on_both_sides_of_the_split(spread):
+    spins = datasets.ising_ring(24, 6000, seed=0)
+    train, test = spins[:1000], spins[1000:]
+    weights = np.random.default_rng(0).uniform(1 - spread, 1 + spread, 1000)
+    tn = start(train).optimize(train, weights=weights, seed=0)
+    assert tn.nll(test) < -datasets.ising_ring_log_prob(test).mean() + 0.5
+
+
+def test_survey_weights_are_refused_but_a_full_table_of_counts_is_not():
+    rng = np.random.default_rng(0)
+    rows, weights = rng.integers(2, size=(512, 30)), rng.integers(500, 1500, 512)
+    with pytest.raises(ValueError, match="survey"):
+        start(rows).optimize(rows, weights=weights)
+    table = every_row([2] * 9)
+    shares = weights @ table / weights.sum()
+    assert start(table, weights=weights).marginal(4)[1] == pytest.approx(
+        shares[4], 1e-4
+    )
+
+
+def test_validation_rows_take_weights(ring):
+    train, valid = ring
+    weights = np.where(valid[:, 0] == valid[:, 5], 0.1, 1.7)
+    tn = start(train).optimize(train, valid=valid, valid_weights=weights, max_sweeps=1)
+    expected = -np.average(tn.log_prob(valid), weights=weights)
+    assert tn.history[0].valid_nll == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_short_run_spends_its_time_on_the_first_sweep(ring, monkeypatch):
+    tn, ticks = start(ring[0]), itertools.count()
+    clock = types.SimpleNamespace(perf_counter=lambda: next(ticks))
+    monkeypatch.setattr("quimb_att.training.history.time", clock)
+    tn.optimize(ring[0], valid=ring[1], batch_size=100, max_time=24, seed=0)
+    independent = start(ring[0]).nll(ring[1])
+    assert tn.history[0].valid_nll < independent - 1.2
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"sample_weight": 1}, "Use weights"),
+        ({"columns": 2}, "from_data"),
+        ({"valid": 0.1}, "In valid"),
+        ({"parallel": -1}, "parallel must be"),
+    ],
+)
+def test_a_natural_mistake_is_named(ring, options, words):
+    with pytest.raises(TypeError, match=words):
+        start(ring[0]).optimize(ring[0], **options)
 
 
 def test_bonds_follow_the_information():

@@ -93,7 +93,10 @@ def _to_numpy(data: Any) -> np.ndarray:
     if hasattr(data, "toarray"):
         raise TypeError("The data is sparse: pass data.toarray() instead.")
     if isinstance(data, str | os.PathLike):
-        raise TypeError(f"The data is a path, {data!r}: read it first, as with pandas.")
+        raise TypeError(
+            f"The data is a path, {data!r}: read it first, as with pandas, or with "
+            "numpy.load(path, mmap_mode='r') for a long .npy file."
+        )
     if isinstance(data, Mapping) or not hasattr(data, "__array__"):
         raise TypeError(
             "The data must be an array, a list of rows or a data frame, "

@@ -26,6 +26,14 @@ class Interval(NamedTuple):
     def __str__(self) -> str:
         return f"{_brief(self.low)} to {_brief(self.high)}"
 
+    def __repr__(self) -> str:
+        # An edge beside an exact value is one rounding step away from it.
+        low, high = (
+            float(f"{x:.12g}") * (abs(x) > 1e-300) if isinstance(x, float) else x
+            for x in self
+        )
+        return f"Interval(low={low!r}, high={high!r})"
+
 
 def _brief(value: Any) -> str:
     return f"{value:.5g}" if isinstance(value, float) else str(value)

@@ -1,8 +1,9 @@
 """Data of any size, checked and encoded a piece at a time."""
 
 import mmap
+import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,7 +27,7 @@ class Reader:
 
     def __init__(self, schema: Schema, data: Any, **options: Any) -> None:
         self._options, self._schema = options, schema
-        self._array = plain_array(data)
+        self._array: Any = plain_array(data)
         self._whole: Encoded | None = None
         if self._array is None or len(spans(*self._array.shape)) < 2:
             self._array, self._whole = None, schema.encode(data, **options)
@@ -44,7 +45,8 @@ class Reader:
             return Encoded(
                 codes[rows], None if log_density is None else log_density[rows]
             )
-        assert self._array is not None
+        if isinstance(self._array, _Place):
+            self._array = self._array.opened()
         with renumbered(range(len(self))[rows] if isinstance(rows, slice) else rows):
             return self._schema.encode(self._array[rows], **self._options)
 
@@ -52,34 +54,52 @@ class Reader:
         return ((rows, self[rows]) for rows in self.spans)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_array": _FileView.of(self._array) or self._array}
+        return self.__dict__ | {"_array": _Place.of(self._array) or self._array}
 
 
-class _FileView:
-    """Pickles as the place of an array in its file, which NumPy would copy."""
+def _checksum(array: np.ndarray) -> int:
+    """Of some rows from all over the array."""
+    step = max(1, len(array) // 1000)
+    return zlib.crc32(array[::step, :1000].tobytes())
 
-    def __init__(self, array: np.ndarray, mapped: np.memmap) -> None:
-        start = mapped.offset + array.ctypes.data - mapped.ctypes.data
-        self.place = mapped.filename, array.shape, array.dtype, start, array.strides
+
+class _Place(NamedTuple):
+    """Where an array lies in its file. NumPy would pickle a copy of it."""
+
+    path: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    start: int
+    strides: tuple[int, ...]
+    checksum: int
 
     @classmethod
-    def of(cls, array: Any) -> "_FileView | None":
+    def of(cls, array: Any) -> "_Place | None":
         mapped = array
         while isinstance(getattr(mapped, "base", None), np.ndarray):
             mapped = mapped.base
         # A mask, or an edit under copy-on-write, is not in the file.
-        shared = (
+        if not (
             isinstance(mapped, np.memmap)
             and isinstance(mapped.base, mmap.mmap)
             and mapped.filename is not None
             and mapped.mode != "c"
             and not np.ma.isMaskedArray(array)
-        )
-        return cls(array, mapped) if shared else None
+        ):
+            return None
+        start = mapped.offset + array.ctypes.data - mapped.ctypes.data
+        form = array.shape, array.dtype, start, array.strides
+        return cls(str(mapped.filename), *form, _checksum(array))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, self.place
-
-
-def _reopen(path: str, shape: Any, dtype: Any, start: int, strides: Any) -> np.ndarray:
-    return np.ndarray(shape, dtype, np.memmap(path, mode="r"), start, strides)
+    def opened(self) -> np.ndarray:
+        remedy = "Each worker must see the same file at that path."
+        try:
+            file = np.memmap(self.path, mode="r")
+            array = np.ndarray(self.shape, self.dtype, file, self.start, self.strides)
+        except (OSError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"A worker cannot read the data in {self.path}: {error}. {remedy}"
+            ) from None
+        if _checksum(array) != self.checksum:
+            raise ValueError(f"A worker finds other data in {self.path}. {remedy}")
+        return array

@@ -255,19 +255,19 @@ def _check_strays(
     fractions = values != np.floor(values)
     odd = fractions | (values < 0) | (values >= _INDEX_STATES)
     remedy = "If it is meant, say how to read the data, as with columns='auto'"
+    marked = "A missing value is NaN, None or a mask, never a number"
 
     other = seen & (abs(values) != 1)
     if other.sum() < (values == -1).sum() / 2 and other.sum() <= max(
         1, seen.sum() / 20
     ):
         fault = "not an integer" if fractions.flat[other.argmax()] else "out of range"
-        raise refuse(other, f"is {fault}, among spins of -1 and +1. {remedy}")
+        raise refuse(other, f"is {fault}, among spins of -1 and +1. {marked}. {remedy}")
     marker = values.flat[odd.argmax()]
     if marker < 0 and not fractions.any() and (values[odd] == marker).all():
         raise refuse(
             odd,
-            "is out of range, among non-negative integers. A missing value is NaN, "
-            f"None or a mask, never a number. {remedy}",
+            f"is out of range, among non-negative integers. {marked}. {remedy}",
         )
     n_odd, n_seen = odd.sum(axis=0), seen.sum(axis=0)
     # With few rows, only the other columns can show that a lone odd cell is a stray.

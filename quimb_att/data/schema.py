@@ -13,7 +13,7 @@ from .cells import Cells
 from .codes import Encoded, piece_rows, spans
 from .column import Column
 from .dtypes import Dtype
-from .errors import RowError, renumbered, unknown_site
+from .errors import RowError, renumbered, show, unknown_site
 from .frames import Frame, build_frame, check_names
 from .indexed import Indexed, index_codes
 from .reading import check_size, read_frame, read_matrix
@@ -291,6 +291,14 @@ class Schema:
         """Turn evidence, from site to value, into a mapping from position to state."""
         if not hasattr(given, "items"):
             raise TypeError(f"given must map sites to values, not be {type(given)}.")
+        for site, value in given.items():
+            several = isinstance(value, list | set | slice | range | tuple)
+            if several and value not in self.labels(site):
+                raise ValueError(
+                    f"given takes one value for site {site!r}, not {show(value)}. For "
+                    "a set or a range, include the site in marginal and sum its "
+                    "entries, or filter samples."
+                )
         values = {self.position(s): sources.as_value(s, v) for s, v in given.items()}
         spins = self._takes_either and {-1} <= set(values.values()) <= {-1, 1}
         return {

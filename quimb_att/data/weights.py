@@ -1,9 +1,37 @@
 """The weights of rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import autoray as ar
 import numpy as np
+
+# Real counts of this many different rows include some small ones.
+_MANY_ROWS, _LARGE_COUNT = 300, 20
+
+
+def are_counts(weights: np.ndarray) -> bool:
+    """Whether weights are whole, and so count repeats."""
+    return bool((weights == np.round(weights)).all())
+
+
+def refuse_unclear_counts(weights: np.ndarray, sizes: Sequence[int]) -> None:
+    """Refuse what looks like survey weights, which as counts would be memorised."""
+    used = weights[weights > 0]
+    # A table that lists much of what is possible does have large counts throughout.
+    sparse = np.log(sizes).sum() > np.log(100 * len(used))
+    if (
+        sparse
+        and len(used) >= _MANY_ROWS
+        and used.min() >= _LARGE_COUNT
+        and are_counts(used)
+    ):
+        raise ValueError(
+            f"The weights are whole numbers, which count repeats, but none of the "
+            f"{len(used):,} is under {used.min():.0f}. If they are relative, as in a "
+            "survey, pass weights / weights.mean(). If they are counts, pass "
+            "numpy.repeat(data, weights, axis=0) with no weights."
+        )
 
 
 def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
@@ -25,7 +53,7 @@ def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
         )
     if not weights.any():
         raise ValueError("Every weight is zero, so there are no rows to learn from.")
-    if (weights != np.round(weights)).any():
+    if not are_counts(weights):
         # Fractions are relative: they count for their effective number of rows.
         weights = weights / weights.max()
         weights = weights * (weights.sum() / (weights @ weights))

@@ -125,6 +125,7 @@ class Runs:
         executor: Any,
         *,
         weights: Any = None,
+        valid_weights: Any = None,
         max_bond: int | None = None,
         rewire: bool = True,
         restart: bool = True,
@@ -135,7 +136,7 @@ class Runs:
         self.budget, rng = Budget(max_sweeps, max_time), np.random.default_rng(seed)
         self.max_time = max_time
         schema = trees[0].schema
-        rows, held, offsets = read_tables(schema, data, valid, weights)
+        rows, held, offsets = read_tables(schema, data, valid, weights, valid_weights)
         split = hold_out(rows, self.budget, rng) if held is None else None
         self.task = Task(schema.sizes, rows, held, split, offsets, max_sweeps)
         self.inds = [read_layout(tree).inds for tree in trees]

@@ -78,6 +78,14 @@ class Budget:
         if self.whole is not None:
             self.whole.count_sweep(self.hurried)
 
+    def overdrawn(self) -> Budget:
+        """This budget's sweeps, with all the time of the run."""
+        part, whole = self.part(), self
+        while whole.whole is not None:
+            whole = whole.whole
+        part.deadline = whole.deadline
+        return part
+
     def part(self, share: float = 1.0, most_sweeps: float = math.inf) -> Budget:
         """A budget for one phase, whose sweeps count here too."""
         part = Budget()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,31 @@ from .trainer import Settings
 DEFAULT_MAX_BOND = 48
 
 
+_OPTIONS = (
+    "weights",
+    "valid_weights",
+    "max_bond",
+    "rewire",
+    "restart",
+    "batch_size",
+    "seed",
+)
+_MEANT = {"sample_weight": "weights", "n_jobs": "parallel", "random_state": "seed"}
+
+
+def check_options(options: Iterable[str]) -> None:
+    """Refuse a keyword that ``optimize`` lacks, with the one that may be meant."""
+    for name in options:
+        if name in _OPTIONS:
+            continue
+        hint = f"Its other options are {', '.join(_OPTIONS)}"
+        if name in _MEANT:
+            hint = f"Use {_MEANT[name]}"
+        elif name in ("columns", "structure", "dtype", "n_trees"):
+            hint = "Pass it to from_data"
+        raise TypeError(f"optimize has no option {name!r}. {hint}.")
+
+
 def read_tree(tn: Any) -> TreeState:
     """The arrays of ``tn``, where they are to be trained."""
     state = read_state(tn, host=False)
@@ -27,16 +53,19 @@ def read_tree(tn: Any) -> TreeState:
 
 
 def read_tables(
-    schema: Schema, data: Any, valid: Any, weights: Any
+    schema: Schema, data: Any, valid: Any, weights: Any, valid_weights: Any
 ) -> tuple[Rows | Stream, Rows | None, tuple[float, float]]:
     """Training and validation rows, and the part of each NLL that is inside states."""
     rows, offset = read_rows(schema, data, weights)
     if valid is None:
+        if valid_weights is not None:
+            raise ValueError("valid_weights were given with no valid.")
         return rows, None, (offset, offset)
     try:
-        held, held_offset = read_rows(schema, valid)
-    except ValueError as error:
-        raise ValueError(f"In valid: {error}") from error
+        held, held_offset = read_rows(schema, valid, valid_weights)
+    except (ValueError, TypeError) as error:
+        kind = ValueError if isinstance(error, ValueError) else TypeError
+        raise kind(f"In valid: {error}") from error
     if isinstance(held, Stream):
         held = held.batch(4 * piece_rows(len(schema.sites)), np.random.default_rng(0))
     return rows, held, (offset, held_offset)

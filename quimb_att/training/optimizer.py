@@ -42,8 +42,9 @@ class BMIGuidedOptimizer:
         The training rows. Missing cells are drawn from the model for each sweep.
     valid : array_like or data frame, optional
         Rows that choose the regularisation, and the tree that ``run`` leaves.
-    weights : array_like, optional
-        One for each row of ``data``. Whole numbers count repeats.
+    weights, valid_weights : array_like, optional
+        One for each row of ``data``, and of ``valid``. Whole numbers count
+        repeats, and others are relative.
     max_bond : int, optional
         A cap: the data size each bond. By default the one given to
         ``from_data``, or else 48.
@@ -74,6 +75,7 @@ class BMIGuidedOptimizer:
         *,
         valid: Any = None,
         weights: Any = None,
+        valid_weights: Any = None,
         max_bond: int | None = None,
         rewire: bool = True,
         restart: bool = True,
@@ -94,7 +96,9 @@ class BMIGuidedOptimizer:
         )
         self._exact = learning_rate is not None
         state = self._read()
-        rows, held, offsets = read_tables(tn.schema, data, valid, weights)
+        rows, held, offsets = read_tables(
+            tn.schema, data, valid, weights, valid_weights
+        )
         if self._exact:
             _check_fixed_bonds(state, settings, len(rows))
         rng = np.random.default_rng(seed)

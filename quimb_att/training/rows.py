@@ -19,20 +19,29 @@ _LEAST_PSEUDO_ROWS = 256
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """``codes`` of shape ``(rows, sites)``, and how many times each counts."""
+    """``codes`` of shape ``(rows, sites)``, and how many times each counts.
+
+    ``draws`` is how many independent rows each stands for, if not its weight.
+    """
 
     codes: np.ndarray
     weights: np.ndarray
+    draws: np.ndarray | None = None
 
     @classmethod
     def merged(cls, pieces: Sequence[Rows]) -> Rows:
         """All these rows, with repeats merged. Their order does not matter."""
         codes = np.concatenate([piece.codes for piece in pieces])
         weights = np.concatenate([piece.weights for piece in pieces])
+        draws = np.concatenate(
+            [p.weights if p.draws is None else p.draws for p in pieces]
+        )
         if not weights.all():
-            codes, weights = codes[weights > 0], weights[weights > 0]
+            codes, weights, draws = (x[weights > 0] for x in (codes, weights, draws))
         first, inverse = distinct_rows(codes)
-        return cls(codes[first], np.bincount(inverse, weights))
+        return cls(
+            codes[first], np.bincount(inverse, weights), np.bincount(inverse, draws)
+        )
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -52,8 +61,8 @@ class Rows:
         return float(self.weights @ values) / self.total
 
     def thinned(self, share: float, rng: np.random.Generator) -> np.ndarray:
-        """The weights that remain if each counted row is kept with this chance."""
-        counts = np.ceil(self.weights).clip(max=2.0**53)
+        """The weights that remain if each drawn row is kept with this chance."""
+        counts = (self.weights if self.draws is None else self.draws).clip(max=2.0**53)
         return self.weights * (rng.binomial(counts.astype(np.int64), share) / counts)
 
     def reweighted(self, weights: np.ndarray) -> Rows:

@@ -71,7 +71,8 @@ def _settle(trainer: Trainer, budget: Budget, clustered: bool) -> None:
     if budget.sweeps > 2:
         # A full fit to untrained neighbours is mostly a fit to noise.
         trainer.passes = 1
-        trainer.sweep(budget, rewire=False)
+        # Nothing later makes up for the bonds that this sweep did not reach.
+        trainer.sweep(budget.overdrawn(), rewire=False)
     hottest, count = _NEAR_ANNEALING if clustered else _FAR_ANNEALING
     count = int(min(count, 0.6 * budget.sweeps)) * trainer.settings.rewire
     _converge(trainer, budget, np.linspace(hottest, 0, count, endpoint=False).tolist())

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data import Reader, Schema
 from ..data.codes import piece_rows
-from ..data.weights import checked_weights
+from ..data.weights import are_counts, checked_weights, refuse_unclear_counts
 from .rows import Rows
 
 # Rows are held if they have at most this many cells, a row's own weight included.
@@ -116,13 +116,21 @@ def read_rows(
     reader = Reader(schema, data)
     if weights is not None:
         weights = checked_weights(weights, len(reader))
+        refuse_unclear_counts(weights, schema.sizes)
+    # A relative weight belongs to one row, which a split must not put on both sides.
+    relative = weights is not None and not are_counts(weights)
     most = MOST_HELD_CELLS // (len(schema.sites) + _ROW_CELLS)
     fits = len(reader) <= most
     pieces: list[Rows] | None = []
     tallies = [np.zeros(size) for size in schema.sizes]
     inside, total, has_holes = 0.0, 0.0, False
     for span, (codes, log_density) in reader:
-        rows = Rows(codes, np.ones(len(codes)) if weights is None else weights[span])
+        ones = np.ones(len(codes))
+        rows = Rows(
+            codes,
+            ones if weights is None else weights[span],
+            ones if relative else None,
+        )
         total += rows.total
         if log_density is not None:
             inside -= float(rows.weights @ log_density)

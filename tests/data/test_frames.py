@@ -233,7 +233,7 @@ def test_a_constant_column_has_one_label_unless_among_bits():
         ({"n": 9}, "9 for site 'n'. The nearest are 4, 3, 2"),
         ({"real": np.inf}, "inf for site 'real'"),
         ({"real": None}, "leave the site out"),
-        ({"word": ["low"]}, "is a list"),
+        ({"word": ["low"]}, "takes one value"),
     ],
 )
 def test_bad_evidence(given, message):
