@@ -83,6 +83,14 @@ def test_tree_operations_stay_on_the_backend(backend):
     assert float(tn.norm()) == pytest.approx(np.linalg.norm(vector), rel=1e-4)
 
 
+@foreign
+def test_a_query_sees_a_replaced_array(backend):
+    tn = on_backend(rough_tree([2] * 6, dtype="float32"), backend)
+    before = tn.nll(DATA)
+    tn.tensors[1].modify(data=tn.arrays[1] + 1)
+    assert tn.nll(DATA) == pytest.approx(dense_nll(tn, DATA), rel=1e-4) != before
+
+
 def test_a_torch_loop_then_queries_then_optimize():
     tn = att.BornTree.from_data(DATA, seed=0)
     before = dense_nll(tn, DATA)

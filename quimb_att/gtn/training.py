@@ -198,7 +198,8 @@ class Trainer:
         if best_at < 0:
             raise FloatingPointError(
                 "Training diverged in every epoch: lower learning_rate, or allow "
-                "more epochs so that it can lower itself."
+                "more epochs so that it can lower itself. Labels that the inputs "
+                "cannot predict at all end the same way."
             )
 
     def _diverged(

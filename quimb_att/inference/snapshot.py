@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
+import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
 
@@ -14,7 +16,15 @@ from ..kernels import on_device, resident, serial_blas
 from ..tree.network import read_layout, read_state
 from ..tree.rooted import Rooted
 
-_known: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+
+class _Known(NamedTuple):
+    form: tuple[Any, ...]
+    entries: Any
+    rooted: Rooted
+    frozen: tuple[Any, ...]
+
+
+_known: weakref.WeakKeyDictionary[Any, _Known] = weakref.WeakKeyDictionary()
 
 
 def _entries(arrays: list[Any]) -> Any:
@@ -35,16 +45,26 @@ def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
 
     The contents are compared on every call, so no edit can leave this stale.
     """
-    arrays = resident(tn.arrays)
-    form = read_layout(tn), [(array.shape, array.dtype) for array in arrays]
+    originals, layout, known = tn.arrays, read_layout(tn), _known.get(tn)
+    # jax's arrays cannot be written to, and reading each one is slow.
+    if (
+        known
+        and known.frozen
+        and known.form[0] is layout
+        and all(map(operator.is_, known.frozen, originals))
+    ):
+        return known.rooted
+    arrays = resident(originals)
+    form = layout, [(array.shape, array.dtype) for array in arrays]
     entries = _entries(arrays)
-    known = _known.get(tn)
-    if known is None or known[0] != form or not _same(known[1], entries):
+    if known is None or known.form != form or not _same(known.entries, entries):
         state = read_state(tn, host=False)
         with serial_blas():
             rooted = Rooted.from_state(state.astype(np.result_type(state.dtype, float)))
-        known = _known[tn] = form, entries, rooted.astype(state.dtype)
-    return known[2]
+        known = _Known(form, entries, rooted.astype(state.dtype), ())
+    frozen = all(ar.infer_backend(array) == "jax" for array in originals)
+    _known[tn] = known._replace(frozen=originals if frozen else ())
+    return known.rooted
 
 
 def check_site_sizes(schema: Schema, size: Callable[[int], int]) -> None:

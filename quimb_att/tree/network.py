@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import sys
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -99,7 +100,9 @@ def to_backend(array: Any, like: Any) -> Any:
     if on_device(array):
         return array.tensor
     backend = ar.infer_backend(like)
-    if backend not in ("torch", "jax"):
+    if backend == "jax":
+        return sys.modules["jax"].device_put(np.array(array), like.device)
+    if backend != "torch":
         return array
     return ar.do("asarray", np.array(array), device=like.device, like=backend)
 

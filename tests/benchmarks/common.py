@@ -60,6 +60,8 @@ def measured(function):
             samples.append(allocated())
 
     gc.collect()
+    # Else a collection would walk the other trees that a benchmark holds.
+    gc.freeze()
     ctypes.CDLL(None).malloc_trim(0)
     samples, watcher = [allocated()], threading.Thread(target=watch)
     watcher.start()
@@ -67,6 +69,7 @@ def measured(function):
         _result, seconds = timed(function)
         samples.append(allocated())
     finally:
+        gc.unfreeze()
         done.set()
         watcher.join()
     return seconds, (max(samples) - samples[0]) / 1e6
@@ -75,7 +78,7 @@ def measured(function):
 def cost(function):
     """A table's cell: the best time, and the peak memory if it is 1 MB or more."""
     seconds, megabytes = measured(function)
-    if seconds < 1:
+    if seconds < 2.5:
         seconds = best_seconds(function, 0.3)
     return seconds, duration(seconds) + f", {megabytes:.0f} MB" * (megabytes >= 1)
 

@@ -181,9 +181,9 @@ def classifiers():
     for kind in (gtn.MPSClassifier, gtn.SBSClassifier, gtn.EPSClassifier):
         for rows, side in ((1, 4), (1, 100), (1_000_000, 4), (10_000, 28), (1000, 100)):
             x = np.random.default_rng(0).random((max(rows, 64), side, side), np.float32)
-            y, some = np.arange(len(x)) % 10, x[:rows]
+            y, some = (10 * x[:, 0, 0]).astype(int), x[:rows]
             estimator = kind(bond_dim=10, epochs=1, random_state=0)
-            estimator.fit(x[:64], y[:64])
+            estimator.fit(x[:64], np.arange(64) % 10)
             model, module = estimator.model_, gtn.GTNModule(estimator.model_).eval()
             apply, batches = (
                 jax.jit(model.apply),
