@@ -39,21 +39,23 @@ def sweep_autoray(
         joint = local[:, :, None] * message[:, None]
         return message + matrices @ joint.reshape(count, width, rows)
 
-    kept = xp.swapaxes(constant(keep, features), 0, 1)
-    inputs = take(features, order.T) * kept[:, :, None]
-    steps = (xp.swapaxes(weights, 0, 1), inputs)
+    kept = xp.swapaxes(constant(keep, features), 0, 1)[:, :, None]
+    weights = xp.swapaxes(weights, 0, 1)
     message = constant(np.tile(np.eye(bond, 1), (count, 1, rows)), weights)
     log_scale = xp.zeros_like(message[:, 0])
     if ar.infer_backend(weights) == "jax":
         # Unrolled, a string of 784 sites would take minutes to compile.
         def scanned(state: Any, step: Any) -> Any:
-            message, log_norm = normalise(advance(state[0], *step))
+            matrices, sites, mask = step
+            # Reading each step's features here keeps them in the cache.
+            local = xp.asarray(features)[sites] * mask
+            message, log_norm = normalise(advance(state[0], matrices, local))
             return (message, state[1] + log_norm), None
 
-        return require("jax.lax", "A scan").scan(scanned, (message, log_scale), steps)[
-            0
-        ]
-    for done, step in enumerate(zip(*steps, strict=True), start=1):
+        scan = require("jax.lax", "A scan").scan
+        return scan(scanned, (message, log_scale), (weights, order.T, kept))[0]
+    steps = zip(weights, take(features, order.T) * kept, strict=True)
+    for done, step in enumerate(steps, start=1):
         message = advance(message, *step)
         if done % RESCALE_EVERY == 0:
             message, log_norm = normalise(message)
