@@ -23,7 +23,7 @@ _FIRST_BONDS = (4, 8)
 # Without random phases, a complex tree would stay real for ever.
 _NOISE = 0.1
 # At exactly zero, the centre would forget the middle bond's spare directions.
-_TRACE = 1e-5
+_TRACE = 1e-10
 _MOST_PARTNERS = 4096
 
 
