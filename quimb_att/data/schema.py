@@ -19,7 +19,7 @@ from .indexed import Indexed, index_codes
 from .reading import check_size, read_frame, read_matrix
 
 _SPIN = Indexed(2, spins=True)
-# An array of more pieces than this is read from a sample of as many rows.
+# An array of more pieces than this is read from a sample of half this many.
 _SAMPLED_PIECES = 4
 _NEW_ROWS = 16
 
