@@ -13,6 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from ..kernels.compiling import vectorised
 from ..kernels.threads import serial_blas, share
 
 RESCALE_EVERY = 8
@@ -25,12 +26,8 @@ _NEGLIGIBLE = 1e-14
 _WORTH_A_THREAD = 5e6
 _THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
-_jit = numba.njit(
-    cache=True, nogil=True, fastmath={"contract", "reassoc"}, error_model="numpy"
-)
 
-
-@_jit
+@vectorised
 def _load(out: Any, features: Any, keep: Any, first: int) -> None:
     """Copy a block of one site's features, zeroed where its tensor is dropped."""
     kept = keep[first : first + out.shape[1]]
@@ -40,7 +37,7 @@ def _load(out: Any, features: Any, keep: Any, first: int) -> None:
             out[k, r] = source[r] * kept[r]
 
 
-@_jit
+@vectorised
 def _outer(out: Any, features: Any, message: Any) -> None:
     bond, block = message.shape
     for k in range(features.shape[0]):
@@ -49,14 +46,14 @@ def _outer(out: Any, features: Any, message: Any) -> None:
                 out[k * bond + i, r] = features[k, r] * message[i, r]
 
 
-@_jit
+@vectorised
 def _scale_rows(message: Any, scale: Any) -> None:
     for i in range(message.shape[0]):
         for r in range(message.shape[1]):
             message[i, r] *= scale[r]
 
 
-@_jit
+@vectorised
 def _rescale(message: Any, scale: Any, pending: Any, log_scale: Any) -> None:
     """Give each row unit 1-norm. Norms gather in ``pending``, to spare logs."""
     scale[:] = TINY
@@ -73,7 +70,7 @@ def _rescale(message: Any, scale: Any, pending: Any, log_scale: Any) -> None:
     _scale_rows(message, scale)
 
 
-@_jit
+@vectorised
 def _forward(
     strings: Any,
     weights: Any,
@@ -117,7 +114,7 @@ def _forward(
                     ends[s, i, first + r] = message[i, r]
 
 
-@_jit
+@vectorised
 def _add_feature_gradient(
     out: Any, d_joint: Any, message: Any, keep: Any, first: int
 ) -> None:
@@ -130,7 +127,7 @@ def _add_feature_gradient(
                 target[r] += d_joint[k * bond + i, r] * message[i, r] * kept[r]
 
 
-@_jit
+@vectorised
 def _backward(
     strings: Any,
     weights: Any,

@@ -12,6 +12,7 @@ from typing import Any
 import autoray as ar
 import numpy as np
 
+from ..kernels.compiling import COMPILED
 from .backends import Array, constant, require, take
 from .compiled import RESCALE_EVERY, TINY, Sweep
 
@@ -136,7 +137,7 @@ def sweep(
         The messages are ``ends * exp(log_scales)``.
     """
     backend = ar.infer_backend(weights)
-    if ar.get_dtype_name(weights) in ("float32", "float64"):
+    if COMPILED and ar.get_dtype_name(weights) in ("float32", "float64"):
         if backend == "numpy":
             done = Sweep(weights, features, order, keep)
             return done.ends, done.log_scales

@@ -10,9 +10,10 @@ import numba
 import numpy as np
 
 from . import panels, portable
+from .compiling import inner, kernel
 from .device import twinned
 from .lanes import TILE, add, conj, fma, load, pointer, shift, store, width, zero
-from .panels import BLOCK, Pointer, inner, kernel
+from .panels import BLOCK, Pointer
 from .threads import scratch
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import autoray as ar
 import numpy as np
 
+from .compiling import COMPILED
 from .device_array import DeviceArray, sent
 
 DEVICE_TYPES = {"cuda"}
@@ -63,9 +64,12 @@ def contiguous(array: Any) -> Any:
 
 
 def twinned(twin: Callable[..., Any]) -> Callable[[Any], Any]:
-    """Decorate a compiled kernel, to call ``twin`` on a device's arrays."""
+    """Decorate a compiled kernel, to call ``twin`` on a device or with no JIT."""
 
     def decorate(kernel: Any) -> Any:
+        if not COMPILED:
+            return twin
+
         @functools.wraps(kernel, updated=())
         def dispatch(*args: Any, **kwargs: Any) -> Any:
             for arg in args:

@@ -9,9 +9,10 @@ import numba
 import numpy as np
 
 from . import panels, portable
+from .compiling import kernel
 from .device import twinned
 from .lanes import TILE, pointer, shift
-from .panels import BLOCK, kernel
+from .panels import BLOCK
 from .portable import TINY
 from .threads import cut, scratch, share
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numba
 
+from .compiling import inner
 from .lanes import (
     TILE,
     add_dot_tile,
@@ -29,10 +30,6 @@ from .lanes import (
 
 BLOCK = 128
 Pointer = Any
-
-# Only other kernels call these, so they need no wrapper to call from Python.
-inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
-kernel = numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, error_model="numpy")
 
 
 def work_size(k: int, i: int, j: int) -> int:

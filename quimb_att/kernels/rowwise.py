@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 
 from . import portable
+from .compiling import inlined, vectorised
 from .device import twinned
 from .local import transform
 from .portable import TINY
-
-vectorised = numba.njit(
-    cache=True,
-    nogil=True,
-    no_cfunc_wrapper=True,
-    error_model="numpy",
-    fastmath={"reassoc", "contract", "arcp", "nsz"},
-)
 
 
 @twinned(portable.pull)
@@ -31,7 +23,7 @@ def pull(amplitudes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return out
 
 
-@numba.njit(inline="always")
+@inlined
 def _log(x: float) -> float:
     """A logarithm that vectorises, which the C library's does not."""
     bits = np.float64(x).view(np.int64)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from . import levelwise
+from .compiling import vectorised
 from .device import twinned
 from .program import ITERATIONS, MOMENTUM, ORTHONORMAL, Moments, Program
-from .rowwise import vectorised
 from .threads import scratch, share
 
 

@@ -9,9 +9,10 @@ import numba
 import numpy as np
 
 from . import levelwise, panels
+from .compiling import COMPILED, inner, kernel
 from .device import on_device, twinned
 from .lanes import TILE, pointer, shift
-from .panels import BLOCK, Pointer, inner, kernel
+from .panels import BLOCK, Pointer
 from .program import LEAST_SQUARE, OUT, SITE_A, SITE_B, START, A, B, I, J, K, Program
 from .threads import cut, scratch, share
 
@@ -152,7 +153,7 @@ def log_weights(program: Program, flat: np.ndarray, codes: np.ndarray) -> np.nda
 def gradient_space(program: Program, flat: np.ndarray, rows: int) -> np.ndarray:
     """Room for ``log_gradient``: one flat array for each thread's share."""
     dtype = flat.dtype
-    if on_device(flat):
+    if on_device(flat) or not COMPILED:
         return np.zeros_like(flat)[None]
     parts = len(cut(rows, 3 * program.cost(dtype), most=max(2, rows // 512)))
     spare = TILE * (program.table[:, J].max() + 1)

@@ -1,0 +1,75 @@
+"""The decorators that compile kernels, and the cache that keeps the results."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import importlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba.core import caching
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+COMPILED: bool = not numba.config.DISABLE_JIT
+"""If false, callers take array expressions: intrinsics cannot be interpreted."""
+
+try:
+    importlib.import_module("quimb")
+except RuntimeError:
+    # quimb's own kernels refuse to load where no cache folder can be written.
+    os.environ["QUIMB_NUMBA_CACHE"] = "False"
+    importlib.import_module("quimb")
+_CACHING = os.environ.get("QUIMB_NUMBA_CACHE", "True").upper() in ("TRUE", "ON")
+
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
+
+
+class _FilesBySources(caching.CompileResultCacheImpl):
+    """Numba watches only a kernel's own file, not those of what it inlines."""
+
+    def get_filename_base(self, fullname: str, abiflags: str) -> str:
+        return super().get_filename_base(f"{fullname}-{_DIGEST}", abiflags)
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _FilesBySources
+
+    def save_overload(self, sig: object, data: object) -> None:
+        # A full disk costs the next process a compilation, and no more.
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
+
+
+def _compiler(*, cache: bool, **options: object) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        compiled = numba.njit(function, **options)
+        if cache and _CACHING and COMPILED:
+            # Numba raises this if it finds no folder to write to.
+            with contextlib.suppress(RuntimeError):
+                compiled._cache = _Cache(function)
+        return compiled
+
+    return decorate
+
+
+_COMMON = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
+
+kernel = _compiler(cache=True, **_COMMON)
+"""For a function that Python calls. It releases the GIL."""
+
+vectorised = _compiler(
+    cache=True, fastmath={"reassoc", "contract", "arcp", "nsz"}, **_COMMON
+)
+"""For a kernel of plain loops, whose sums LLVM may reorder to use vectors."""
+
+inner = _compiler(cache=False, no_cpython_wrapper=True, **_COMMON)
+"""For a function that only kernels call, and that is cached as part of them."""
+
+inlined = _compiler(cache=False, inline="always")
+"""For an expression in a loop that must stay vectorisable."""
