@@ -106,8 +106,9 @@ def sandwich(
     k, i, _ = tensor.shape
     rows = a.shape[-1]
     out = np.empty((k, rows) if diagonal else (k, k, rows), tensor.dtype)
-    flat = [np.ascontiguousarray(x).reshape(-1, rows) for x in (a, b, out)]
-    size = (sum(map(len, flat)) + 2 * k * i + i + k + 2 * TILE) * BLOCK
+    a, b, flat = (np.ascontiguousarray(x).reshape(-1, rows) for x in (a, b, out))
+    size = (len(a) + len(b) + len(flat) + 2 * k * i + i + k + 2 * TILE) * BLOCK
     tensor = np.ascontiguousarray(tensor)
-    _sandwich(tensor, np.conjugate(tensor), *flat, scratch(size, tensor.dtype), pure)
+    space = scratch(size, tensor.dtype)
+    _sandwich(tensor, np.conjugate(tensor), a, b, flat, space, pure)
     return out
