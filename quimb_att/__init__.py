@@ -3,18 +3,20 @@
 import importlib
 from typing import Any
 
-from . import datasets
+from . import datasets, search
 from .born_tree import BornTree
 from .data import Bins, Schema
 from .drawing import centre_distances, draw_history
 from .inference.amplitudes import amplitude_contraction_tree, amplitude_network
 from .inference.loss import nll_loss
+from .interop.operators import merge_edge, reconnect, three_way_split
+from .interop.ordered import OrderedMPS
 from .loading import load
 from .mixture import BornMixture
+from .search import Candidate, Objective
 from .training.history import Record
 from .training.optimizer import BMIGuidedOptimizer
-from .tree.chain import OrderedMPS
-from .tree.moves import merge_edge, reconnect, three_way_split
+from .training.options import TrainingOptions
 from .tree.network import NotATreeError
 from .tree.structures import image_structure
 
@@ -23,10 +25,13 @@ __all__ = [
     "Bins",
     "BornMixture",
     "BornTree",
+    "Candidate",
     "NotATreeError",
+    "Objective",
     "OrderedMPS",
     "Record",
     "Schema",
+    "TrainingOptions",
     "amplitude_contraction_tree",
     "amplitude_network",
     "centre_distances",
@@ -37,6 +42,7 @@ __all__ = [
     "merge_edge",
     "nll_loss",
     "reconnect",
+    "search",
     "three_way_split",
 ]
 _ESTIMATORS = ("BornTreeClassifier", "BornTreeDensity", "BornTreeImputer")

@@ -9,38 +9,40 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import quimb.tensor as qtn
+from numpy.typing import ArrayLike, DTypeLike
 
 from . import drawing, storage
 from .archive import PathLike, write_archive
+from .backends import Array
 from .data import Reader, Schema
 from .data.codes import spans
 from .inference.forest import Forest
 from .inference.information import bond_entropies, edge_information
 from .inference.snapshot import check_site_sizes, rooted_form
+from .interop import export
+from .interop.circuit import tree_to_circuit
+from .interop.convert import tree_from_tn
+from .interop.mps import tree_to_mps
+from .interop.ordered import OrderedMPS
+from .interop.pytree import register_with_jax
+from .interop.vector import TreeVector
 from .kernels import serial_blas
 from .limits import Seed, check_bond, check_count
-from .parallel import check_executor
 from .queries import Queries
-from .training.ensemble import Runs
+from .search import Objective, sweeps
+from .training.driver import train
 from .training.history import Record
-from .training.inputs import check_options
-from .training.optimizer import BMIGuidedOptimizer, Callback
+from .training.options import TrainingOptions
 from .training.start import is_clustered, starting_states
 from .training.stream import read_rows
-from .tree import export
-from .tree.chain import OrderedMPS, tree_to_mps
-from .tree.circuit import tree_to_circuit
-from .tree.citizen import TreeVector
-from .tree.convert import tree_from_tn
-from .tree.disentangle import disentangle
 from .tree.network import NotATreeError, build_network, check_dtype, read_layout
-from .tree.pytree import register_with_jax
 from .tree.random import random_state
 from .tree.rooted import Rooted
-from .tree.structures import fixed_topology
+from .tree.structures import Structure, fixed_topology
 
 if TYPE_CHECKING:
     import networkx as nx
+    from matplotlib.axes import Axes
 
 _PICTURE_SAMPLES = 1024
 
@@ -82,11 +84,11 @@ class BornTree(Queries, TreeVector):
         cls,
         data: Any,
         *,
-        structure: Any = "mutual_info",
+        structure: Structure = "mutual_info",
         max_bond: int | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         columns: Any = None,
-        weights: Any = None,
+        weights: ArrayLike | None = None,
         seed: Seed = None,
     ) -> Self:
         """A starting tree for these columns: the product of their marginals.
@@ -114,11 +116,11 @@ class BornTree(Queries, TreeVector):
     def _starts(
         cls,
         data: Any,
-        structure: Any = "mutual_info",
+        structure: Structure = "mutual_info",
         max_bond: int | None = None,
-        dtype: Any = None,
+        dtype: DTypeLike | None = None,
         columns: Any = None,
-        weights: Any = None,
+        weights: ArrayLike | None = None,
         seed: Seed = None,
     ) -> Iterator[Self]:
         """The starting tree, and then others for a mixture."""
@@ -139,8 +141,8 @@ class BornTree(Queries, TreeVector):
         bond_dim: int,
         *,
         phys_dim: int | Sequence[int] = 2,
-        structure: Any = "random",
-        dtype: Any = "float64",
+        structure: Structure = "random",
+        dtype: DTypeLike = "float64",
         seed: Seed = None,
     ) -> Self:
         """A normalised random tree on the sites ``0 .. n - 1``.
@@ -209,23 +211,13 @@ class BornTree(Queries, TreeVector):
     def _forest(self) -> Forest:
         return Forest([self._rooted()], np.ones(1), self.schema.sizes)
 
-    def _any_array(self) -> Any:
+    def _any_array(self) -> Array:
         return next(iter(self.tensor_map.values())).data
 
-    def optimize(
-        self,
-        data: Any,
-        *,
-        valid: Any = None,
-        max_sweeps: int | None = None,
-        max_time: float | None = None,
-        progbar: bool | None = None,
-        checkpoint: PathLike | None = None,
-        callbacks: Callback | Iterable[Callback] = (),
-        n_starts: int = 1,
-        parallel: Any = None,
-        **options: Any,
-    ) -> Self:
+    def _train(self, data: Any, options: TrainingOptions) -> bool:
+        return train(self, [self], data, options)
+
+    def optimize(self, data: Any, **options: Any) -> Self:
         """Learn the tensors and the structure from data, in place.
 
         A second call continues from the first. Ctrl-C ends it early, and keeps
@@ -235,58 +227,36 @@ class BornTree(Queries, TreeVector):
         ----------
         data : array_like or data frame
             Cells may be missing.
-        valid : array_like or data frame, optional
-            The tree is left as the best one on these rows. Without them, some
-            training rows are held out at first, and all are used in the end.
-        max_sweeps : int, optional
-        max_time : float, optional
-            In seconds.
-        progbar : bool, optional
-            By default it shows in a terminal or a notebook.
-        checkpoint : path, optional
-            Where to save the best tree after every sweep. To resume, load that
-            file and call ``optimize`` again.
-        callbacks : callable or sequence of callables
-            Each gets the optimizer after every sweep, and returns True to stop.
-        n_starts : int
-            How many runs to make, of which the best stays. The first goes on from
-            this tree, and the others start afresh. ``max_sweeps`` is for each,
-            and a checkpoint follows each.
-        parallel : executor, Dask client, int or bool, optional
-            Makes those runs at once, with the same result as without it. Each
-            then has the whole of ``max_time``.
         **options
-            ``max_bond``, ``rewire``, ``restart``, ``weights``, ``valid_weights``,
-            ``batch_size`` and ``seed``, as in :class:`BMIGuidedOptimizer`.
+            ``valid``, ``max_time``, ``score``, ``frozen``, ``seed`` and the others of
+            :class:`TrainingOptions`.
 
         Returns
         -------
         BornTree
             This tree.
         """
-
-        def save(tn: BornTree) -> None:
-            if checkpoint is not None:
-                tn.save(checkpoint)
-
-        check_options(options)
-        limits = max_sweeps, max_time, progbar
-        executor = check_executor(parallel)
-        if check_count("n_starts", n_starts) > 1:
-            if callbacks:
-                raise ValueError("callbacks follow one run, so they need n_starts=1.")
-            runs = Runs([self] * n_starts, data, valid, *limits, executor, **options)
-            save(self)
-            runs.keep_best(lambda: save(self))
-            return self
-        optimizer = BMIGuidedOptimizer(
-            self, data, valid=valid, callbacks=callbacks, **options
-        )
-        save(self)
-        if checkpoint is not None:
-            optimizer.callbacks.insert(0, lambda o: save(o.best))
-        save(optimizer.run(*limits))
+        self._train(data, TrainingOptions.read(options))
         return self
+
+    def sweep(
+        self, objective: Objective, *, inplace: bool = False, **options: Any
+    ) -> Self:
+        """Walk over the bonds for an objective of your own. The result has norm one.
+
+        Parameters
+        ----------
+        objective : Objective
+        inplace : bool
+        **options
+            ``sweeps``, by default 1; and ``score``, by default ``"entropy"``,
+            ``rewire``, ``frozen`` and ``seed``, as in :class:`TrainingOptions`.
+        """
+        tn = self if inplace else self.copy()
+        sweeps.sweep(tn, objective, **options)
+        return tn
+
+    sweep_ = functools.partialmethod(sweep, inplace=True)
 
     def bond_mutual_information(
         self,
@@ -362,7 +332,8 @@ class BornTree(Queries, TreeVector):
         ----------
         **options
             ``max_bond``, which large trees need, a relative ``cutoff``, and the
-            ``order`` of the sites: ``"auto"``, ``"sites"`` or a sequence.
+            ``order`` of the sites: by default ``"sites"``, as they stand; ``"auto"``
+            to follow the tree's branches; or a sequence.
         """
         return tree_to_mps(self, **options)
 
@@ -375,7 +346,7 @@ class BornTree(Queries, TreeVector):
 
         The options are ``max_bond``, ``cutoff``, ``max_sweeps`` and ``seed``.
         """
-        return disentangle(self if inplace else self.copy(), **options)
+        return sweeps.disentangle(self if inplace else self.copy(), **options)
 
     disentangle_ = functools.partialmethod(disentangle, inplace=True)
 
@@ -400,11 +371,11 @@ class BornTree(Queries, TreeVector):
                 )
         return drawing.draw_tree(self, values, color, **options)
 
-    def draw_history(self, ax: Any = None, **options: Any) -> Any:
+    def draw_history(self, ax: Axes | None = None, **options: Any) -> Any:
         """Draw the learning curve, against ``x="sweep"`` or ``x="seconds"``."""
         return drawing.draw_history(self.history, ax, **options)
 
-    def draw_ranking(self, shape: Sequence[int], ax: Any = None) -> Any:
+    def draw_ranking(self, shape: Sequence[int], ax: Axes | None = None) -> Any:
         """Draw the sites' ranks by distance from the centre, as an image."""
         return drawing.draw_ranking(self, shape, ax)
 

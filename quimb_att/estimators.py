@@ -1,11 +1,14 @@
 """Born trees as scikit-learn estimators."""
 
+import copy
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import (
     BaseEstimator,
@@ -25,8 +28,12 @@ from .data.codes import spans
 from .data.frames import Frame
 from .data.indexed import is_spins
 from .mixture import BornMixture
+from .training.options import NAMES, TrainingOptions
+from .tree.structures import Structure
 
 __all__ = ["BornTreeClassifier", "BornTreeDensity", "BornTreeImputer"]
+
+RandomState = int | np.random.RandomState | None
 
 # By default, the trees of a mixture train on about this many cells between them.
 _MIXTURE_CELLS = 40_000
@@ -68,7 +75,7 @@ def _documented(cls: Any) -> Any:
     return cls
 
 
-def _seed(random_state: Any) -> int:
+def _seed(random_state: RandomState) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
@@ -80,29 +87,18 @@ def _holds_bits(X: np.ndarray) -> bool:
     return X.dtype.kind in "biuf" and (takes_only(0) or takes_only(-1))
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class _BornEstimator(BaseEstimator):
     """What the estimators share: their settings, input checks and training."""
 
-    def __init__(
-        self,
-        *,
-        n_trees: int | None = None,
-        max_bond: int | None = None,
-        structure: str = "mutual_info",
-        columns: Any = None,
-        max_sweeps: int | None = None,
-        max_time: float | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.n_trees = n_trees
-        self.max_bond = max_bond
-        self.structure = structure
-        self.columns = columns
-        self.max_sweeps = max_sweeps
-        self.max_time = max_time
-        self.random_state = random_state
-        self.verbose = verbose
+    n_trees: int | None = None
+    max_bond: int | None = None
+    structure: Structure = "mutual_info"
+    columns: Any = None
+    max_sweeps: int | None = None
+    max_time: float | None = None
+    random_state: RandomState = None
+    verbose: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -134,7 +130,9 @@ class _BornEstimator(BaseEstimator):
         default = None if Frame.accepts(X) or _holds_bits(X) else "auto"
         return {...: default, **(self.columns or {})}
 
-    def _train(self, data: Any, columns: dict[Any, Any], weights: Any) -> None:
+    def _train(
+        self, data: Any, columns: dict[Any, Any], weights: ArrayLike | None
+    ) -> None:
         rng = np.random.default_rng(_seed(self.random_state))
         weights = None if weights is None else np.asarray(weights)
         n_trees = self.n_trees
@@ -149,29 +147,35 @@ class _BornEstimator(BaseEstimator):
             weights=weights,
             seed=rng,
         )
-        self.model_ = model.optimize(
-            data,
-            weights=weights,
-            max_bond=self.max_bond,
-            max_sweeps=self.max_sweeps,
-            max_time=self.max_time,
-            seed=rng,
-            progbar=bool(self.verbose),
-        )
+        shared = {k: v for k, v in self.get_params(deep=False).items() if k in NAMES}
+        own = {"weights": weights, "seed": rng, "progbar": bool(self.verbose)}
+        if model._train(data, TrainingOptions.read(shared | own)):
+            # A half-trained fold must not pass for a fitted one.
+            raise KeyboardInterrupt
+        self.model_ = model
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
+        X = self._check(X, reset=True)
+        self._train(X, self._columns(X), sample_weight)
+
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Learn the distribution of the rows of ``X``.
 
         Parameters
         ----------
         X : array_like or data frame, shape (rows, columns)
             The training data, which may have holes.
-        y : ignored
+        y : array_like, shape (rows,)
+            The classes, for a classifier. The other estimators ignore it.
         sample_weight : array_like, shape (rows,), optional
             How many times each row counts.
         """
-        X = self._check(X, reset=True)
-        self._train(X, self._columns(X), sample_weight)
+        # A fit that is refused or interrupted leaves the estimator as it was.
+        fitted = copy.copy(self)
+        fitted._fit(X, y, sample_weight)
+        self.__dict__ = dict(vars(fitted))
         return self
 
 
@@ -188,14 +192,17 @@ class BornTreeDensity(DensityMixin, _BornEstimator):
         X = self._check(X)
         return np.asarray(self.model_.log_prob(X), float)
 
-    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> float:
         """Return the mean log-density of the rows: higher is better."""
-        return float(np.average(self.score_samples(X), weights=sample_weight))
+        weights = None if sample_weight is None else np.asarray(sample_weight, float)
+        return float(np.average(self.score_samples(X), weights=weights))
 
     def sample(
         self,
         n_samples: int = 1,
-        random_state: Any = None,
+        random_state: RandomState = None,
         *,
         given: Mapping[Hashable, Any] | None = None,
     ) -> Any:
@@ -226,18 +233,7 @@ class BornTreeClassifier(ClassifierMixin, _BornEstimator):
     ----------
     """
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the joint distribution of the rows of ``X`` and their classes ``y``.
-
-        Parameters
-        ----------
-        X : array_like or data frame, shape (rows, columns)
-            The features, which may have holes.
-        y : array_like, shape (rows,)
-            The classes.
-        sample_weight : array_like, shape (rows,), optional
-            How many times each row counts.
-        """
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
         X = self._check(X, reset=True)
         if y is None:
             raise ValueError(
@@ -263,7 +259,6 @@ class BornTreeClassifier(ClassifierMixin, _BornEstimator):
         columns[self.label_site_] = labels if Frame.accepts(X) else max(2, len(labels))
         self._labels = np.array(labels)
         self._train(self._joined(X, self._labels[index]), columns, sample_weight)
-        return self
 
     def _joined(self, X: Any, labels: np.ndarray) -> Any:
         """Return ``X`` with the label's column added."""
@@ -300,6 +295,7 @@ class BornTreeClassifier(ClassifierMixin, _BornEstimator):
 
 
 @_documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class BornTreeImputer(OneToOneFeatureMixin, TransformerMixin, _BornEstimator):
     """Fills each missing cell from its exact conditional, given the rest of its row.
 
@@ -311,50 +307,31 @@ class BornTreeImputer(OneToOneFeatureMixin, TransformerMixin, _BornEstimator):
         jointly, as multiple imputation needs.
     """
 
-    def __init__(
-        self,
-        *,
-        strategy: str = "mean",
-        n_trees: int | None = None,
-        max_bond: int | None = None,
-        structure: str = "mutual_info",
-        columns: Any = None,
-        max_sweeps: int | None = None,
-        max_time: float | None = None,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        super().__init__(
-            n_trees=n_trees,
-            max_bond=max_bond,
-            structure=structure,
-            columns=columns,
-            max_sweeps=max_sweeps,
-            max_time=max_time,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.strategy = strategy
+    strategy: str = "mean"
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _train(self, data: Any, columns: dict[Any, Any], weights: Any) -> None:
+    def _train(
+        self, data: Any, columns: dict[Any, Any], weights: ArrayLike | None
+    ) -> None:
         if self.strategy not in ("mean", "mode", "sample"):
             raise ValueError(
                 f"strategy must be 'mean', 'mode' or 'sample', not {self.strategy!r}."
             )
         super()._train(data, columns, weights)
+        self._inputs = Frame(data).sites if Frame.accepts(data) else ()
 
     def transform(self, X: Any) -> Any:
         """Return a copy of ``X`` with no holes. A frame stays a frame."""
         X = self._check(X)
         seed = _seed(self.random_state)
         filled = self.model_.impute(X, method=self.strategy, seed=seed)
-        names = list(getattr(self, "feature_names_in_", ()))
-        if Frame.accepts(X) and names and set(names) == set(Frame(X).sites):
-            # Later steps of a pipeline take the columns by position.
-            return nw.from_native(filled, eager_only=True).select(names).to_native()
-        return filled
+        if not (Frame.accepts(X) and self._inputs):
+            return filled
+        # Later steps of a pipeline take the columns by position.
+        places = {name: place for place, name in enumerate(Frame(X).sites)}
+        order = [places[name] for name in self._inputs if name in places]
+        return nw.from_native(filled, eager_only=True)[:, order].to_native()

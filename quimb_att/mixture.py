@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+import dataclasses
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .archive import PathLike, write_archive
+from .backends import Array
 from .born_tree import BornTree
 from .data import Schema
 from .inference.forest import Forest
 from .limits import Seed, check_count
-from .parallel import check_executor
 from .queries import Queries
-from .training.ensemble import Runs
-from .training.inputs import check_options
+from .training.driver import train
+from .training.options import TrainingOptions
 
 
 class BornMixture(Queries):
@@ -30,7 +32,9 @@ class BornMixture(Queries):
         Positive, and by default equal. They are scaled to sum to one.
     """
 
-    def __init__(self, trees: Iterable[BornTree], weights: Any = None) -> None:
+    def __init__(
+        self, trees: Iterable[BornTree], weights: ArrayLike | None = None
+    ) -> None:
         self.trees = tuple(trees)
         if not self.trees or not all(isinstance(tree, BornTree) for tree in self.trees):
             raise ValueError("A mixture needs one or more BornTree objects.")
@@ -89,7 +93,7 @@ class BornMixture(Queries):
         """A mixture that trains apart from this one."""
         return type(self)([tree.copy() for tree in self.trees], self.weights)
 
-    def apply_to_arrays(self, function: Any) -> None:
+    def apply_to_arrays(self, function: Callable[[Any], Any]) -> None:
         """Apply ``function`` to every array of every tree, as quimb does."""
         for tree in self.trees:
             tree.apply_to_arrays(function)
@@ -98,42 +102,22 @@ class BornMixture(Queries):
         trees = [tree._rooted() for tree in self.trees]
         return Forest(trees, self.weights, self.schema.sizes)
 
-    def _any_array(self) -> Any:
+    def _any_array(self) -> Array:
         return self.trees[0]._any_array()
 
-    def optimize(
-        self,
-        data: Any,
-        *,
-        valid: Any = None,
-        max_sweeps: int | None = None,
-        max_time: float | None = None,
-        progbar: bool | None = None,
-        checkpoint: PathLike | None = None,
-        parallel: Any = None,
-        **options: Any,
-    ) -> Self:
+    def _train(self, data: Any, options: TrainingOptions) -> bool:
+        def reweigh(weights: np.ndarray) -> None:
+            self.weights = weights
+
+        options = dataclasses.replace(options, restart=bool(options.restart))
+        return train(self, self.trees, data, options, reweigh)
+
+    def optimize(self, data: Any, **options: Any) -> Self:
         """Train every tree, and weigh them on rows that none was trained on.
 
-        The arguments are those of :meth:`BornTree.optimize`. ``max_sweeps`` is
-        for each tree, ``max_time`` for all, and a checkpoint follows each tree.
-
-        Parameters
-        ----------
-        parallel : executor, Dask client, int or bool, optional
-            Trains the trees at once, with the same result as without it. Each
-            then has the whole of ``max_time``.
+        The ``options`` are those of :class:`TrainingOptions`.
         """
-
-        def adopt(weights: np.ndarray) -> None:
-            self.weights = weights
-            if checkpoint is not None:
-                self.save(checkpoint)
-
-        check_options(options)
-        limits, executor = (max_sweeps, max_time, progbar), check_executor(parallel)
-        options = {"restart": False} | options
-        Runs(self.trees, data, valid, *limits, executor, **options).mix(adopt)
+        self._train(data, TrainingOptions.read(options))
         return self
 
     def save(self, path: PathLike) -> None:

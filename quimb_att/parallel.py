@@ -1,38 +1,72 @@
-"""Hand jobs to the user's executor."""
+"""Hand jobs to the user's executor, or to a pool of our own."""
 
 from __future__ import annotations
 
+import functools
+import numbers
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from concurrent.futures import BrokenExecutor, Executor, Future
+from typing import TypeVar
 
-from cotengra.parallel import parse_parallel_arg
+from cotengra.parallel import choose_default_num_workers, get_pool
 
 Result = TypeVar("Result")
+Parallel = Executor | int | str | None
+"""An executor or a Dask client, a number of processes, True, or cotengra's name."""
+
 # Jobs hold their data, so only this many are out at once.
 _MOST_PENDING = 64
+_IDLE_SECONDS = 10
+_OUR_POOLS, _COTENGRAS_POOLS = (
+    ("auto", "loky"),
+    ("concurrent.futures", "dask", "ray", "threads"),
+)
 
 
-def check_executor(parallel: Any) -> Any:
-    """The executor that ``parallel`` names, as in cotengra, or None."""
-    if parallel is None:
-        return None
-    counted = type(parallel) is int
-    executor = parallel if counted and parallel < 1 else parse_parallel_arg(parallel)
-    if executor is not None and not hasattr(executor, "submit"):
+def check_parallel(parallel: Parallel) -> None:
+    if not (
+        parallel is None
+        or hasattr(parallel, "submit")
+        or parallel is False
+        or (isinstance(parallel, numbers.Integral) and parallel > 0)
+        or (isinstance(parallel, str) and parallel in _OUR_POOLS + _COTENGRAS_POOLS)
+    ):
         raise TypeError(
             "parallel must be an executor, a Dask Client, a positive number of "
             f"processes, or True for one on each core, not {parallel!r}."
         )
-    return executor
 
 
-def results(jobs: Iterable[Callable[[], Result]], executor: Any) -> Iterator[Result]:
+@functools.lru_cache(maxsize=1)
+def _processes(count: int, owner: int) -> Executor:
+    """A pool for the process ``owner``. joblib's shared one would crash ``n_jobs=``."""
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    return ProcessPoolExecutor(count, timeout=_IDLE_SECONDS)
+
+
+def executor_for(parallel: Parallel) -> Executor | None:
+    """The executor that ``parallel`` names, or None."""
+    check_parallel(parallel)
+    if parallel is True or parallel in _OUR_POOLS:
+        parallel = choose_default_num_workers()
+    if isinstance(parallel, str):
+        return get_pool(maybe_create=True, backend=parallel)
+    if isinstance(parallel, int | numbers.Integral):
+        return _processes(int(parallel), os.getpid()) if parallel else None
+    return parallel
+
+
+def results(
+    jobs: Iterable[Callable[[], Result]], executor: Executor | None
+) -> Iterator[Result]:
     """Each job's result, in order. With no executor they run here, one by one."""
     if executor is None:
         yield from (job() for job in jobs)
         return
-    pending: deque[Any] = deque()
+    pending: deque[Future[Result]] = deque()
     try:
         for job in jobs:
             pending.append(executor.submit(job))
@@ -40,6 +74,9 @@ def results(jobs: Iterable[Callable[[], Result]], executor: Any) -> Iterator[Res
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    except BrokenExecutor:
+        _processes.cache_clear()
+        raise
     finally:
         for future in pending:
             future.cancel()

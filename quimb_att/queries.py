@@ -7,7 +7,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from .backends import Array, to_backend, values_to_backend
 from .data import Reader, Schema
 from .data.codes import spans
 from .data.weights import checked_weights
@@ -15,14 +17,14 @@ from .inference.forest import Forest
 from .inference.information import pair_information
 from .inference.marginals import refuse_large_table
 from .limits import Seed, check_count, check_memory
-from .parallel import check_executor, results
-from .tree.network import to_backend
+from .parallel import Parallel, executor_for, results
 
 
 class Queries:
     """What a distribution over rows answers. None of it changes the model.
 
-    Missing cells are NaN, None or masked. Arrays come back on the model's backend.
+    Missing cells are NaN, None or masked. Arrays come back on the model's backend,
+    except rows of values that it cannot hold exactly, which stay NumPy's.
     """
 
     @property
@@ -33,13 +35,14 @@ class Queries:
     def _forest(self) -> Forest:
         raise NotImplementedError
 
-    def _any_array(self) -> Any:
+    def _any_array(self) -> Array:
         raise NotImplementedError
 
-    def _result(self, array: Any) -> Any:
-        if not isinstance(array, np.ndarray) or array.dtype.kind not in "biuf":
-            return array
+    def _result(self, array: np.ndarray) -> Array:
         return to_backend(array, self._any_array())
+
+    def _rows(self, rows: Any) -> Any:
+        return values_to_backend(rows, self._any_array())
 
     def _positions(self, sites: Any) -> list[int]:
         schema = self.schema
@@ -63,7 +66,7 @@ class Queries:
         return self.schema.encode_given(dict(given))
 
     def _scores(
-        self, data: Any, given: Any, unseen: str, parallel: Any
+        self, data: Any, given: Any, unseen: str, parallel: Parallel
     ) -> tuple[Reader, Iterator[np.ndarray]]:
         """The data's pieces, and their log-probabilities in turn."""
         forest, values = self._forest(), None
@@ -75,7 +78,7 @@ class Queries:
             known = [] if given is None else self._positions(given)
         reader = Reader(self.schema, data, unseen=unseen, given=known)
         jobs = (partial(forest.log_prob, *piece, known, values) for piece in reader)
-        return reader, results(jobs, check_executor(parallel))
+        return reader, results(jobs, executor_for(parallel))
 
     def log_prob(
         self,
@@ -83,7 +86,7 @@ class Queries:
         *,
         given: Any = None,
         unseen: str = "score",
-        parallel: Any = None,
+        parallel: Parallel = None,
     ) -> Any:
         """The natural log of each row's probability, with missing cells summed out.
 
@@ -109,7 +112,9 @@ class Queries:
             logs[rows] = piece
         return self._result(logs)
 
-    def nll(self, data: Any, *, weights: Any = None, parallel: Any = None) -> float:
+    def nll(
+        self, data: Any, *, weights: ArrayLike | None = None, parallel: Parallel = None
+    ) -> float:
         """Minus the mean of :meth:`log_prob`, in nats a row."""
         reader, pieces = self._scores(data, None, "score", parallel)
         if weights is None:
@@ -120,7 +125,7 @@ class Queries:
         return -float(total / weights.sum())
 
     def sample(
-        self, n: int, *, given: Any = None, seed: Seed = None, parallel: Any = None
+        self, n: int, *, given: Any = None, seed: Seed = None, parallel: Parallel = None
     ) -> Any:
         """Draw ``n`` exact, independent rows, in the form of the training data.
 
@@ -146,10 +151,10 @@ class Queries:
             )
         ]
         codes = np.empty((n, width), np.int16)
-        drawn = results(jobs, check_executor(parallel))
+        drawn = results(jobs, executor_for(parallel))
         for rows, piece in zip(pieces, drawn, strict=True):
             codes[rows] = piece
-        return self._result(
+        return self._rows(
             schema.decode(codes, rng, None if given is None else dict(given))
         )
 
@@ -205,10 +210,8 @@ class Queries:
         schema, rng = self.schema, np.random.default_rng(seed)
         codes, forest = schema.encode(data).codes, self._forest()
         if method == "sample":
-            return self._result(schema.fill(data, forest.complete(codes, rng), rng))
-        return self._result(
-            schema.fill_expected(data, forest.posteriors(codes), method)
-        )
+            return self._rows(schema.fill(data, forest.complete(codes, rng), rng))
+        return self._rows(schema.fill_expected(data, forest.posteriors(codes), method))
 
     def pairwise_mutual_information(self) -> Any:
         """The exact mutual information of every two sites' states, in nats.

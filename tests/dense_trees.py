@@ -5,7 +5,7 @@ import numpy as np
 import quimb.tensor as qtn
 
 from quimb_att import BornTree
-from quimb_att.kernels import to_host
+from quimb_att.backends import to_host
 from quimb_att.tree.network import build_network
 from quimb_att.tree.random import gaussian, random_state
 from quimb_att.tree.structures import fixed_topology

@@ -89,5 +89,8 @@ _kernels.impl(_aten._copy_from.default, _copy_from)
 for _factory in (
     _aten.empty.memory_format,
     _aten.empty_strided.default,
+    _aten.arange.default,
+    _aten.eye.default,
+    _aten.eye.m,
 ):
     _kernels.impl(_factory, functools.partial(_run, _factory))

@@ -13,7 +13,7 @@ import torch
 from dense_trees import assert_same_vector, dense, on_backend, rough_tree
 
 import quimb_att as att
-from quimb_att.kernels import to_host
+from quimb_att.backends import to_host
 
 DATA = np.repeat(np.random.default_rng(0).integers(2, size=(200, 3)), 2, axis=1)
 HOLES = np.where(np.random.default_rng(1).random(DATA.shape) < 0.2, np.nan, DATA)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quimb_att as att
-from quimb_att.training.ensemble import mixture_weights
+from quimb_att.training.driver import mixture_weights
 
 
 @pytest.fixture(scope="module")
@@ -18,16 +18,14 @@ def data():
 
 @pytest.fixture(scope="module")
 def mixture(data):
-    return att.BornMixture.from_data(data[:1000], n_trees=4, seed=0).optimize(
-        data[:1000], seed=0
-    )
+    start = att.BornMixture.from_data(data[:1000], n_trees=4, max_bond=2, seed=0)
+    return start.optimize(data[:1000], seed=0)
 
 
 def test_a_mixture_beats_each_of_its_different_trees(mixture, data):
     assert len({tree.to_newick() for tree in mixture.trees}) > 1
-    assert mixture.nll(data[1000:]) < min(
-        tree.nll(data[1000:]) for tree in mixture.trees
-    )
+    best = min(tree.nll(data[1000:]) for tree in mixture.trees)
+    assert mixture.nll(data[1000:]) < best - 0.03
     assert mixture.weights.sum() == pytest.approx(1) and np.ptp(mixture.weights) > 0
 
 

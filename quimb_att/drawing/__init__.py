@@ -1,6 +1,6 @@
 """Pictures of a tree and of its training. Matplotlib is imported on use."""
 
-from ..tree.export import centre_distances
+from ..interop.export import centre_distances
 from .charts import draw_history, draw_ranking
 from .tree import draw_tree
 

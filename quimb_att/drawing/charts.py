@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import quimb.tensor as qtn
 
-from ..tree.export import centre_distances
+from ..interop.export import centre_distances
 from .canvas import PLAIN_TEXT, add_colour_bar, new_axes
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..tree.export import centroid, leaf_spans
+from ..interop.export import centroid, leaf_spans
 from ..tree.topology import NO_NODE, Topology
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import quimb.tensor as qtn
 
-from ..tree.export import edge_values
+from ..interop.export import edge_values
 from ..tree.network import Layout, NotATreeError, read_layout
 from . import leaves
 from .canvas import PLAIN_TEXT, add_colour_bar, new_axes, show

@@ -14,7 +14,7 @@ import numba
 import numpy as np
 
 from ..kernels.compiling import vectorised
-from ..kernels.threads import serial_blas, share
+from ..kernels.threads import map_threads, serial_blas
 
 RESCALE_EVERY = 8
 TINY = 1e-30
@@ -207,7 +207,7 @@ class Sweep:
         self.log_scales = np.zeros((count, rows), dtype)
         arrays = (*self._arrays, self.ends, self.log_scales)
         with serial_blas():
-            share(lambda strings: _forward(strings, *arrays), self._shares)
+            map_threads(lambda strings: _forward(strings, *arrays), self._shares)
 
     def gradients(
         self, d_ends: np.ndarray, of_features: bool
@@ -226,5 +226,5 @@ class Sweep:
             return d_features
 
         with serial_blas():
-            d_features = functools.reduce(np.add, share(job, self._shares))
+            d_features = functools.reduce(np.add, map_threads(job, self._shares))
         return d_weights, d_features if of_features else None

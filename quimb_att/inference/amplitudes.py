@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-import autoray as ar
 import cotengra as ctg
 import numpy as np
 import quimb.tensor as qtn
 
+from .. import kernels
+from ..backends import to_backend
 from ..data import MISSING, Schema
-from ..tree.network import read_layout, to_backend
+from ..tree.network import read_layout
+from ..tree.plan import hang
 
 DATA_TAG = "DATA"
 
@@ -57,10 +59,7 @@ def amplitude_network(
     network = qtn.TensorNetwork(tn.tensors)
     network.exponent = tn.exponent
     for column, ind, tag in zip(codes.T, tn.site_inds, tn.site_tags, strict=True):
-        one_hot = column[:, None] == np.arange(tn.ind_size(ind))
-        one_hot = one_hot.astype(ar.get_dtype_name(like))
-        if ar.infer_backend(like) == "torch":
-            one_hot = to_backend(one_hot, like)
+        one_hot = to_backend(kernels.one_hot(column, tn.ind_size(ind), like).T, like)
         network.add_tensor(
             qtn.Tensor(one_hot, (batch_ind, ind), (DATA_TAG, tag)), virtual=True
         )
@@ -85,19 +84,18 @@ def amplitude_contraction_tree(
         To pass as ``optimize=`` to the network's ``contract``.
     """
     layout = read_layout(tn)
-    topology = layout.topology
     inputs = [t.inds for t in tn] + [(batch_ind, ind) for ind in tn.site_inds]
     message = {leaf: tn.num_tensors + leaf for leaf in range(layout.n_sites)}
-    root = topology.middle()
+    *joins, top = hang(layout.topology)
     path: list[tuple[int, int]] = []
-    for node, up in [*reversed(topology.descent(root)), (root, -1)]:
-        edges = [edge for edge in topology.others(node, up) if edge in message]
-        result = node
+    for out, a, b, node in joins:
+        below = (a, b, top.b) if out == top.a else (a, b)
+        edges = [edge for edge in below if edge in message]
         # The larger index first leaves the smaller intermediate.
         for edge in sorted(edges, key=lambda edge: -tn.ind_size(layout.inds[edge])):
-            path.append((result, message[edge]))
-            result = len(inputs) + len(path) - 1
-        message[up] = result
+            path.append((node, message[edge]))
+            node = len(inputs) + len(path) - 1
+        message[out] = node
     sizes = {**tn.ind_sizes(), batch_ind: rows}
     # cotengra contracts by einsum equations, which need one character an index.
     symbol = {ind: ctg.get_symbol(k) for k, ind in enumerate(sizes)}

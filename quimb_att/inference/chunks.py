@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from ..kernels import on_device, share
-from ..kernels.panels import BLOCK
+from ..backends import Array, on_host
+from ..kernels import map_threads
+from ..kernels.cpu.panels import BLOCK
 
 Result = TypeVar("Result")
 _CHUNK_BYTES = 1 << 26
@@ -18,13 +19,13 @@ _MOST_ROWS = 4096
 
 
 def over_chunks(
-    function: Callable[[slice], Result], rows: int, row_bytes: int, like: Any
+    function: Callable[[slice], Result], rows: int, row_bytes: int, like: Array
 ) -> list[Result]:
     """Call ``function`` on slices of rows, each of which needs ``row_bytes``.
 
     The work is done where the array ``like`` is.
     """
-    if on_device(like):
+    if not on_host(like):
         size = max(_DEVICE_CHUNK_BYTES // row_bytes, 1)
         return [
             function(slice(at, min(at + size, rows))) for at in range(0, rows, size)
@@ -33,7 +34,7 @@ def over_chunks(
     fitting = max(_CHUNK_BYTES // row_bytes, min(2 * BLOCK, _MOST_BYTES // row_bytes))
     size = min(fitting, _MOST_ROWS, max(4 * BLOCK, -(-rows // 2)))
     size = -(-size // BLOCK) * BLOCK if size > BLOCK // 2 else max(size, 1)
-    return share(
+    return map_threads(
         function, [slice(at, min(at + size, rows)) for at in range(0, rows, size)]
     )
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -12,6 +11,7 @@ from scipy.special import logsumexp, softmax
 from .. import kernels
 from ..data import MISSING, Encoded
 from ..data.errors import renumbered
+from ..limits import Seed
 from ..tree.rooted import Rooted
 from . import likelihood, marginals, sampling
 from .evidence import refuse_impossible
@@ -25,7 +25,9 @@ class Forest:
     weights: np.ndarray
     sizes: Sequence[int]
 
-    def _mixed(self, score: Any, *arguments: Any) -> np.ndarray:
+    def _mixed(
+        self, score: Callable[..., np.ndarray], *arguments: object
+    ) -> np.ndarray:
         logs = [score(tree, *arguments) for tree in self.trees]
         if len(logs) == 1:
             return logs[0]
@@ -84,7 +86,7 @@ class Forest:
         """``(rows, states)`` log-probabilities, with ``site`` in each of its states."""
         return self._mixed(likelihood.log_prob_by_state, codes, site)
 
-    def sample(self, n: int, given: Mapping[int, int], seed: Any) -> np.ndarray:
+    def sample(self, n: int, given: Mapping[int, int], seed: Seed) -> np.ndarray:
         """``n`` rows of states. Every tree must allow ``given``."""
         rng, width = np.random.default_rng(seed), len(self.sizes)
         if len(self.trees) == 1:
@@ -104,7 +106,9 @@ class Forest:
     def pair_marginals(self) -> np.ndarray:
         return self._summed(marginals.pair_marginals, len(self.sizes))
 
-    def _summed(self, table: Any, *arguments: Any) -> np.ndarray:
+    def _summed(
+        self, table: Callable[..., np.ndarray], *arguments: object
+    ) -> np.ndarray:
         pairs = zip(self.trees, self.weights, strict=True)
         return np.asarray(sum(w * table(tree, *arguments) for tree, w in pairs))
 

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
+import autoray as ar
 import numpy as np
 
 from .. import kernels
+from ..backends import Array, to_backend, to_host
 from ..tree.rooted import Rooted, trampoline
+from ..tree.state import to_front
 from .chunks import by_leaf, over_chunks
-from .evidence import TO_A, TO_B
 
 
 class _Passes:
@@ -19,8 +21,8 @@ class _Passes:
     def __init__(
         self,
         rooted: Rooted,
-        states: np.ndarray,
-        holes: np.ndarray,
+        states: Array,
+        holes: Array,
         rng: np.random.Generator,
     ) -> None:
         self.rooted, self.states, self.holes, self.rng = rooted, states, holes, rng
@@ -28,16 +30,16 @@ class _Passes:
         for _ in range(2):
             trampoline(self._visit(rooted.top, rooted.ones(1, states.shape[1])))
 
-    def _visit(self, edge: int, above: np.ndarray) -> Generator[Any, None, None]:
+    def _visit(self, edge: int, above: Array) -> Generator[Any, None, None]:
         rooted, states, up = self.rooted, self.states, self.up
         if edge < rooted.n_leaves:
-            drawn = kernels.choose(np.abs(above) ** 2, self.rng.random(above.shape[1]))
-            states[edge] = np.where(self.holes[edge] > 0, drawn, states[edge])
-            up[edge] = kernels.one_hot(states[edge], len(above), rooted.dtype)
+            drawn = kernels.choose(abs(above) ** 2, self.rng.random(above.shape[1:]))
+            states[edge] = ar.do("where", self.holes[edge] > 0, drawn, states[edge])
+            up[edge] = rooted.leaf_message(edge, states[edge])
             return
         (_, a, b, _), tensor = rooted.below[edge]
-        yield self._visit(a, kernels.message(tensor.transpose(TO_A), above, up[b]))
-        yield self._visit(b, kernels.message(tensor.transpose(TO_B), above, up[a]))
+        yield self._visit(a, kernels.message(to_front(tensor, 1), above, up[b]))
+        yield self._visit(b, kernels.message(to_front(tensor, 2), above, up[a]))
         up[edge] = kernels.message(tensor, up[a], up[b])
 
 
@@ -46,18 +48,18 @@ def redraw(
 ) -> np.ndarray:
     """Complete ``codes`` after two Gibbs passes over the cells marked in ``holes``.
 
-    It keeps rows that follow the exact conditional so, at the cube of the bond
-    where an independent draw costs its fourth power.
+    If the rows follow the exact conditional, so do the results. A pass costs the cube
+    of the bond, where an independent draw costs its fourth power.
     """
     redrawn, seed = np.empty_like(codes), rng.integers(1 << 62)
 
     def chunk(rows: slice) -> None:
         states, open_cells = (
-            kernels.beside(by_leaf(x[rows], rooted.n_leaves), rooted.like)
+            to_backend(by_leaf(x[rows], rooted.n_leaves), rooted.like)
             for x in (codes, holes)
         )
         _Passes(rooted, states, open_cells, np.random.default_rng([seed, rows.start]))
-        redrawn[rows] = kernels.to_host(states)[: codes.shape[1]].T
+        redrawn[rows] = to_host(states)[: codes.shape[1]].T
 
     over_chunks(chunk, len(codes), rooted.row_bytes, rooted.like)
     return redrawn

@@ -9,9 +9,11 @@ import numpy as np
 from scipy.special import xlogy
 
 from .. import kernels
+from ..backends import all_to_host, to_backend, to_host
 from ..tree.rooted import Rooted
+from ..tree.state import to_front
 from .chunks import by_leaf, over_chunks
-from .evidence import TO_A, TO_B, double
+from .evidence import double
 
 
 def edge_information(
@@ -23,20 +25,20 @@ def edge_information(
 
     def chunk(codes: np.ndarray, rows: slice) -> np.ndarray:
         states = by_leaf(codes[rows], rooted.n_leaves)
-        up = rooted.messages(kernels.beside(states, rooted.like))
+        up = rooted.messages(to_backend(states, rooted.like))
         down = {rooted.top: rooted.ones(1, states.shape[1])}
-        moments = np.zeros_like(rooted.like, float, shape=(2, n_edges + 1))
+        moments = to_backend(np.zeros((2, n_edges + 1)), rooted.like)
         for (out, a, b, _), tensor in reversed(list(rooted)):
             above = down.pop(out)
-            for edge, sibling, axes in ((a, b, TO_A), (b, a, TO_B)):
-                message = kernels.message(tensor.transpose(axes), above, up[sibling])
+            for edge, sibling, axis in ((a, b, 1), (b, a, 2)):
+                message = kernels.message(to_front(tensor, axis), above, up[sibling])
                 values = kernels.pointwise_information(
                     up[edge], message, environments[edge]
                 )
                 moments[0, edge], moments[1, edge] = values.sum(), values @ values
                 if edge >= rooted.n_leaves:
                     down[edge] = message
-        return kernels.to_host(moments)[:, :n_edges]
+        return to_host(moments)[:, :n_edges]
 
     sums, count = np.zeros((2, n_edges)), 0
     for codes in pieces:
@@ -68,7 +70,7 @@ def bond_entropies(rooted: Rooted) -> dict[int, float]:
     """The entanglement entropy of each of the topology's inner edges."""
     _, weights = double(rooted).in_schmidt_basis()
     bonds = range(rooted.n_leaves, rooted.steps[-1].a)
-    spectra = kernels.all_to_host([weights[edge] for edge in bonds])
+    spectra = all_to_host([weights[edge] for edge in bonds])
     return {
         edge: max(0.0, -float(xlogy(w, w).sum()))
         for edge, w in zip(bonds, spectra, strict=True)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import numbers
-import sys
+from collections.abc import Sequence
 from typing import Any
 
 import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
 
+from ..backends import Array, is_tracked, to_backend, to_host
 from ..data import MISSING, Schema
-from ..kernels import to_host
-from ..tree.network import read_layout, to_backend
+from ..tree.network import read_layout
 from .amplitudes import schema_of
-from .ascent import log_prob_function
-from .levels import schedule
+from .autodiff import log_prob_function
+from .batching import schedule
 
 _INVALID = -3
 
@@ -55,7 +55,7 @@ def nll_loss(
     """
     layout = read_layout(tn)
     arrays = tn.arrays
-    traced = _is_traced(data)
+    traced = ar.infer_backend(data) == "jax" and is_tracked(data)
     backend = "jax" if traced else ar.infer_backend_multi(*arrays)
     offset = 0.0
     if states or traced:
@@ -90,10 +90,6 @@ def nll_loss(
     return -ar.do("mean", log_probs, like=backend) - offset
 
 
-def _is_traced(data: Any) -> bool:
-    return "jax" in sys.modules and isinstance(data, sys.modules["jax"].core.Tracer)
-
-
 def _check_states(tn: qtn.TensorNetworkGenVector, codes: np.ndarray) -> None:
     sizes = np.array([tn.ind_size(ind) for ind in tn.site_inds])
     bad = ~((codes >= MISSING) & (codes < sizes) & (codes == np.round(codes)))
@@ -105,22 +101,38 @@ def _check_states(tn: qtn.TensorNetworkGenVector, codes: np.ndarray) -> None:
         )
 
 
-def _traced_states(schema: Schema, values: Any) -> Any:
+def _traced_states(schema: Schema, values: Array) -> Array:
     """What ``schema.encode`` does, for numbers that jax is tracing."""
+    floats = ar.get_dtype_name(values).removeprefix("b").startswith("float")
+    wide = values.dtype.itemsize == 8
+    dtype = np.dtype(f"{'float' if floats else 'int'}{64 if wide else 32}")
     labels = [schema.labels(site) for site in schema.sites]
-    table = np.full((len(labels), max(map(len, labels))), np.nan)
-    lookup = np.zeros(table.shape, np.int32)
+    table = np.zeros((len(labels), max(map(len, labels))), dtype)
+    lookup = np.full(table.shape, _INVALID, np.int32)
     for position, (site, names) in enumerate(zip(schema.sites, labels, strict=True)):
         numeric = all(isinstance(name, numbers.Real | np.bool_) for name in names)
-        if not numeric or len(names) > schema.sizes[position]:
+        if not (
+            numeric and len(names) <= schema.sizes[position] and _fit(names, dtype)
+        ):
             raise ValueError(
-                f"Traced data cannot be read for the column {site!r}. Pass "
-                "tn.schema.encode(data).codes, with states=True."
+                f"Traced {values.dtype} data cannot hold the values of the column "
+                f"{site!r}. Pass tn.schema.encode(data).codes, with states=True."
             )
         for k, name in enumerate(names):
-            table[position, k] = name
-            lookup[position, k] = schema.encode_given({site: name})[position]
+            if floats or name == int(name):
+                table[position, k] = name
+                lookup[position, k] = schema.encode_given({site: name})[position]
     xp = ar.get_namespace(like="jax")
-    matches = values[:, :, None] == table
-    codes = xp.where(matches.any(axis=2), (matches * lookup).sum(axis=2), _INVALID)
+    matches = values.astype(dtype)[:, :, None] == table
+    codes = xp.where(matches, lookup, _INVALID).max(axis=2)
     return xp.where(xp.isnan(values), MISSING, codes)
+
+
+def _fit(labels: Sequence[Any], dtype: np.dtype) -> bool:
+    """Whether whole labels are exact in ``dtype``, and the others stay distinct."""
+    if dtype.kind == "i":
+        return np.iinfo(dtype).min <= min(labels) and max(labels) <= np.iinfo(dtype).max
+    with np.errstate(over="ignore"):
+        held = np.array(labels, dtype).tolist()
+    pairs = zip(labels, held, strict=True)
+    return len(set(held)) == len(held) and all(a == b or a % 1 for a, b in pairs)

@@ -5,11 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+import autoray as ar
 import numpy as np
 
 from .. import kernels
+from ..backends import Array, to_backend, to_host
 from ..tree.rooted import Rooted
-from .evidence import TO_B, double
+from ..tree.state import to_front
+from .conditioning import conditioned
+from .evidence import DOUBTFUL, double
 
 MAX_TABLE = 1 << 26
 _MAX_ENTRIES = 1 << 28
@@ -24,14 +28,23 @@ def refuse_large_table(shape: Sequence[int]) -> None:
         )
 
 
-def _flatten(density: np.ndarray) -> np.ndarray:
+def _flatten(density: Array) -> Array:
     """A density, diagonal or not, as a ``(size * size, rows)`` matrix."""
     if density.ndim == 2:
-        density = np.eye(len(density))[:, :, None] * density
+        density = ar.do("eye", len(density), like=density)[:, :, None] * density
     return density.reshape(-1, density.shape[-1])
 
 
-def _overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def _repeated(density: Array, each: int, cycles: int = 1) -> Array:
+    """Every one of the last axis ``each`` times, and all that ``cycles`` times."""
+    *shape, count = density.shape
+    spread = (*shape, cycles, count, each)
+    return ar.do("broadcast_to", density[..., None, :, None], spread).reshape(
+        *shape, -1
+    )
+
+
+def _overlaps(a: Array, b: Array) -> Array:
     """Close every density of ``a`` with every one of ``b`` across one edge."""
     if a.ndim == b.ndim == 2:
         return (a.T @ b).real
@@ -54,44 +67,55 @@ def marginal(
     rooted: Rooted, leaves: Sequence[int], given: Mapping[int, int]
 ) -> np.ndarray:
     """The table over ``leaves``, given possible states of other leaves."""
-    shape = [rooted.sizes[leaf] for leaf in leaves]
-    refuse_large_table(shape)
+    refuse_large_table([rooted.sizes[leaf] for leaf in leaves])
+    table, least = _weights(rooted, leaves, given)
+    if least < DOUBTFUL:
+        table = np.zeros_like(table)
+        cells = tuple(
+            slice(given[leaf], given[leaf] + 1) if leaf in given else slice(None)
+            for leaf in leaves
+        )
+        table[cells] = _weights(conditioned(rooted, given)[0], leaves, {})[0]
+    return table / table.sum()
+
+
+def _weights(
+    rooted: Rooted, leaves: Sequence[int], given: Mapping[int, int]
+) -> tuple[np.ndarray, float]:
+    """The table before it is normalised, and the smallest scale met on the way."""
     rooted = _balanced(double(rooted), leaves)
+    xp, scales = ar.get_namespace(rooted.like), []
     # An edge carries one density for each joint state of the leaves asked below.
-    densities = {
-        leaf: np.eye(rooted.sizes[leaf], dtype=rooted.dtype) for leaf in leaves
-    }
+    densities = {leaf: xp.eye(rooted.sizes[leaf]) for leaf in leaves}
     asked = {leaf: [leaf] for leaf in leaves}
     for leaf, state in given.items():
-        column = kernels.one_hot(np.array([state]), rooted.sizes[leaf], rooted.dtype)
+        column = rooted.leaf_message(leaf, to_backend(np.array([state]), rooted.like))
         densities[leaf] = densities.get(leaf, 1) * column
     for step, tensor in rooted:
-        if (
-            step.a not in densities
-            and step.b not in densities
-            and step.out != rooted.top
-        ):
+        if not (step.a in densities or step.b in densities or step.out == rooted.top):
             continue
         a, b = (
-            densities.pop(edge, np.ones((rooted.sizes[edge], 1), rooted.dtype))
+            densities.pop(edge, rooted.ones(rooted.sizes[edge], 1))
             for edge in (step.a, step.b)
         )
         asked[step.out] = asked.pop(step.a, []) + asked.pop(step.b, [])
+        n_a, n_b = a.shape[-1], b.shape[-1]
         if step.out == rooted.top:
-            nothing = np.ones((1, a.shape[-1]), rooted.dtype)
-            across = kernels.sandwich(tensor.transpose(TO_B), nothing, a, b.ndim == 2)
+            nothing = rooted.ones(1, n_a)
+            across = kernels.sandwich(to_front(tensor, 2), nothing, a, b.ndim == 2)
             table = _overlaps(across, b).clip(0)
             continue
-        if a.shape[-1] * b.shape[-1] * max(step.shape) ** 2 > _MAX_ENTRIES:
+        if n_a * n_b * max(step.shape) ** 2 > _MAX_ENTRIES:
             raise ValueError(
                 "This table is too large to build at these bonds: ask for fewer sites."
             )
-        pairs = np.repeat(a, b.shape[-1], -1), np.tile(b, a.shape[-1])
-        density = kernels.sandwich(tensor, *pairs)
-        densities[step.out] = density / np.abs(density).max()
+        density = kernels.sandwich(tensor, _repeated(a, n_b), _repeated(b, 1, n_a))
+        scales.append(abs(density).max() + 1e-300)
+        densities[step.out] = density / scales[-1]
     order = asked[rooted.top]
-    table = table.reshape([rooted.sizes[leaf] for leaf in order]) / table.sum()
-    return kernels.to_host(table).transpose([order.index(leaf) for leaf in leaves])
+    least = float(xp.stack([*scales, table.sum()]).min()) if given else 1.0
+    table = to_host(table).reshape([rooted.sizes[leaf] for leaf in order])
+    return table.transpose([order.index(leaf) for leaf in leaves]), least
 
 
 def pair_marginals(rooted: Rooted, n_sites: int) -> np.ndarray:
@@ -103,29 +127,30 @@ def pair_marginals(rooted: Rooted, n_sites: int) -> np.ndarray:
             f"The table of all pairs of {starts[-1]:,} states is too large to build: "
             "use marginal on the pairs that you need."
         )
-    joint = np.zeros_like(rooted.like, float, shape=(int(starts[-1]),) * 2)
+    xp = ar.get_namespace(rooted.like)
+    joint = xp.zeros((int(starts[-1]),) * 2, dtype="float64")
     above = rooted.environments()
     densities, states = {}, {}
     for leaf in range(rooted.n_leaves):
-        densities[leaf] = np.eye(rooted.sizes[leaf], dtype=rooted.dtype)
-        states[leaf] = np.arange(starts[leaf], starts[leaf + 1])
+        densities[leaf] = xp.eye(rooted.sizes[leaf])
+        states[leaf] = to_backend(np.arange(*starts[leaf : leaf + 2]), joint)
         joint[states[leaf], states[leaf]] = above[leaf].diagonal().real
     for (out, a, b, (_, i, j)), tensor in rooted:
         if len(states[a]) > len(states[b]):
-            tensor, a, b, i, j = tensor.transpose(0, 2, 1), b, a, j, i
+            tensor, a, b, i, j = tensor.swapaxes(1, 2), b, a, j, i
         from_a, from_b = densities.pop(a), densities.pop(b)
         on_a, on_b = states.pop(a), states.pop(b)
         # The pairs whose path turns at this tensor.
-        outside = np.repeat(above[out][..., None], len(on_a), -1)
+        outside = _repeated(above[out][..., None], len(on_a))
         across = kernels.sandwich(
-            tensor.transpose(TO_B), outside, from_a, from_b.ndim == 2
+            to_front(tensor, 2), outside, from_a, from_b.ndim == 2
         )
         block = _overlaps(across, from_b).clip(0)
-        joint[np.ix_(on_a, on_b)], joint[np.ix_(on_b, on_a)] = block, block.T
+        joint[on_a[:, None], on_b], joint[on_b[:, None], on_a] = block, block.T
         raised = (
-            kernels.sandwich(tensor, from_a, np.ones((j, len(on_a)), rooted.dtype)),
-            kernels.sandwich(tensor, np.ones((i, len(on_b)), rooted.dtype), from_b),
+            kernels.sandwich(tensor, from_a, rooted.ones(j, len(on_a))),
+            kernels.sandwich(tensor, rooted.ones(i, len(on_b)), from_b),
         )
-        densities[out] = np.concatenate(raised, -1)
-        states[out] = np.concatenate([on_a, on_b])
-    return kernels.to_host(joint)[: starts[n_sites], : starts[n_sites]]
+        densities[out] = xp.concatenate(raised, axis=-1)
+        states[out] = xp.concatenate([on_a, on_b])
+    return to_host(joint)[: starts[n_sites], : starts[n_sites]]

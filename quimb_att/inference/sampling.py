@@ -13,17 +13,10 @@ from typing import Any
 import numpy as np
 
 from .. import kernels
+from ..backends import Array, to_backend, to_host
 from ..tree.rooted import Rooted, trampoline
 from .chunks import over_chunks
-
-
-def _conditioned(rooted: Rooted, given: Mapping[int, int]) -> Rooted:
-    """The normalised tree with each given site cut down to its one state."""
-    state = rooted.to_state()
-    for leaf, value in given.items():
-        row = np.eye(1, state.size(leaf), value, dtype=state.dtype)
-        state.absorb(state.topology.ends[leaf][0], leaf, row)
-    return Rooted.from_state(state)
+from .conditioning import conditioned
 
 
 class _Draw:
@@ -31,32 +24,30 @@ class _Draw:
 
     def __init__(self, rooted: Rooted, rows: int, rng: np.random.Generator) -> None:
         self.rooted, self.rng = rooted, rng
-        self.states = np.zeros_like(
-            rooted.like, np.int16, shape=(rooted.n_leaves, rows)
+        self.states = to_backend(
+            np.zeros((rooted.n_leaves, rows), np.int16), rooted.like
         )
         trampoline(self._visit(rooted.top, rooted.ones(1, rows)))
 
-    def _pick(self, edge: int, weights: np.ndarray) -> np.ndarray:
-        choices = kernels.choose(weights, self.rng.random(weights.shape[1]))
+    def _pick(self, edge: int, weights: Array) -> Array:
+        choices = kernels.choose(weights, self.rng.random(weights.shape[1:]))
         if edge < self.rooted.n_leaves:
             self.states[edge] = choices
-        return kernels.one_hot(choices, len(weights), self.rooted.dtype)
+        return kernels.one_hot(choices, len(weights), self.rooted.like)
 
-    def _visit(
-        self, edge: int, above: np.ndarray
-    ) -> Generator[Any, np.ndarray, np.ndarray]:
+    def _visit(self, edge: int, above: Array) -> Generator[Any, Array, Array]:
         (_, a, b, _), tensor = self.rooted.below[edge]
         n_leaves = self.rooted.n_leaves
         if a < n_leaves:
-            tensor, a, b = tensor.transpose(0, 2, 1), b, a
-        from_b = self._pick(b, kernels.squared(tensor.transpose(2, 1, 0), above))
-        to_a = kernels.message(tensor.transpose(1, 2, 0), from_b, above)
+            tensor, a, b = tensor.swapaxes(1, 2), b, a
+        from_b = self._pick(b, kernels.squared(tensor.swapaxes(0, 2), above))
+        to_a = kernels.message(tensor.swapaxes(0, 2).swapaxes(0, 1), from_b, above)
         if a < n_leaves:
-            from_a = self._pick(a, np.abs(to_a) ** 2)
+            from_a = self._pick(a, abs(to_a) ** 2)
         else:
             from_a = yield self._visit(a, to_a)
         if b >= n_leaves:
-            to_b = kernels.message(tensor.transpose(2, 1, 0), from_a, above)
+            to_b = kernels.message(tensor.swapaxes(0, 2), from_a, above)
             from_b = yield self._visit(b, to_b)
         return kernels.message(tensor, from_a, from_b)
 
@@ -70,14 +61,14 @@ def sample(
 ) -> np.ndarray:
     """``(n, n_sites)`` states, given a possible state for some positions."""
     if given:
-        rooted = _conditioned(rooted, given)
+        rooted = conditioned(rooted, given)[0]
     codes = np.empty((n, n_sites), np.int16)
     seed = rng.integers(1 << 62)
 
     def chunk(rows: slice) -> None:
         own = np.random.default_rng([seed, rows.start])
         states = _Draw(rooted, rows.stop - rows.start, own).states
-        codes[rows] = kernels.to_host(states)[:n_sites].T
+        codes[rows] = to_host(states)[:n_sites].T
 
     over_chunks(chunk, n, rooted.row_bytes // 8 + 1, rooted.like)
     codes[:, list(given)] = list(given.values())

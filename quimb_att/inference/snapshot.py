@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 import weakref
 from collections.abc import Callable
@@ -11,8 +12,9 @@ import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
 
+from ..backends import Array, on_host, resident
 from ..data import Schema
-from ..kernels import on_device, resident, serial_blas
+from ..kernels import serial_blas
 from ..tree.network import read_layout, read_state
 from ..tree.rooted import Rooted
 
@@ -27,17 +29,17 @@ class _Known(NamedTuple):
 _known: weakref.WeakKeyDictionary[Any, _Known] = weakref.WeakKeyDictionary()
 
 
-def _entries(arrays: list[Any]) -> Any:
+def _entries(arrays: list[Array]) -> list[bytes] | Array:
     """A copy of all the entries, which stays on their device."""
-    if on_device(arrays[0]):
-        return np.concatenate([array.ravel() for array in arrays])
+    if not on_host(arrays[0]):
+        return ar.do("concatenate", [array.ravel() for array in arrays])
     return [array.tobytes() for array in arrays]
 
 
 def _same(old: Any, new: Any) -> bool:
-    if on_device(old) and on_device(new):
-        return old.tensor.device == new.tensor.device and bool((old == new).all())
-    return type(old) is type(new) and old == new
+    if isinstance(old, list) or isinstance(new, list):
+        return type(old) is type(new) and old == new
+    return old.device == new.device and bool((old == new).all())
 
 
 def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
@@ -58,10 +60,13 @@ def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
     form = layout, [(array.shape, array.dtype) for array in arrays]
     entries = _entries(arrays)
     if known is None or known.form != form or not _same(known.entries, entries):
-        state = read_state(tn, host=False)
+        source = read_state(tn, resident)
+        state = source.astype(np.result_type(source.dtype, float))
         with serial_blas():
-            rooted = Rooted.from_state(state.astype(np.result_type(state.dtype, float)))
-        known = _Known(form, entries, rooted.astype(state.dtype), ())
+            state.canonize()
+            rooted = Rooted.from_state(state).astype(source.dtype)
+        source.exponent -= state.exponent
+        known = _Known(form, entries, dataclasses.replace(rooted, source=source), ())
     frozen = all(ar.infer_backend(array) == "jax" for array in originals)
     _known[tn] = known._replace(frozen=originals if frozen else ())
     return known.rooted

@@ -1,49 +1,73 @@
 """The few batched contractions where the time goes.
 
-Messages are C-ordered ``(size, rows)`` arrays of the tensors' dtype. NumPy's arrays
-take compiled kernels, and a GPU's take their twins in ``portable`` and ``levelwise``.
+A message is a C-ordered ``(size, rows)`` array of the tensors' dtype. Each kernel is
+compiled for NumPy's arrays in ``cpu``, and is an array expression for any other
+backend's in ``portable``.
 """
 
-from .density import sandwich
-from .device import all_to_host, beside, contiguous, on_device, resident, to_host
-from .factor import isometry, principal
-from .local import amplitude, message, outer, slope, squared, transform
-from .portable import one_hot
-from .program import Moments, Program, Step
-from .rowwise import along_line, choose, pointwise_information, pull, tally
-from .stepping import ascend
-from .threads import serial_blas, share
-from .whole import gradient_space, log_gradient, log_weights
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import numpy as np
+
+from ..backends import full_precision, to_host
+from .compiling import COMPILED
+from .cpu import density, factor, isometry_step, one_tensor, rowwise, tree_pass
+from .cpu.rowwise import tally
+from .portable import one_tensor as portable
+from .portable import tree_pass as portable_pass
+from .portable.one_tensor import one_hot
+from .program import Moments, Program, Step, size_class
+from .threads import map_threads, serial_blas
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _either(
+    compiled: Callable[_Arguments, _Result], expression: Callable[..., _Result]
+) -> Callable[_Arguments, _Result]:
+    """A kernel that takes the form which suits its first argument."""
+
+    def dispatch(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        if type(args[0]) is np.ndarray:
+            return compiled(*args, **kwargs)
+        with full_precision(args[0]):
+            return expression(*args, **kwargs)
+
+    return dispatch if COMPILED else expression
+
+
+message = _either(one_tensor.message, portable.message)
+amplitude = _either(one_tensor.amplitude, portable.amplitude)
+squared = _either(one_tensor.squared, portable.squared)
+outer = _either(one_tensor.outer, portable.outer)
+slope = _either(one_tensor.slope, portable.slope)
+transform = _either(one_tensor.transform, portable.transform)
+sandwich = _either(density.sandwich, portable.sandwich)
+over_amplitudes = _either(rowwise.over_amplitudes, portable.over_amplitudes)
+along_line = _either(rowwise.along_line, portable.along_line)
+choose = _either(rowwise.choose, portable.choose)
+pointwise_information = _either(
+    rowwise.pointwise_information, portable.pointwise_information
+)
+inner = _either(factor.inner, portable.inner)
+eigenvalues = _either(factor.eigenvalues, portable.eigenvalues)
+isometry = _either(factor.isometry, portable.isometry)
+principal = _either(factor.principal, portable.principal)
+log_weights = _either(tree_pass.log_weights, portable_pass.log_weights)
+gradient_space = _either(tree_pass.gradient_space, portable_pass.gradient_space)
+log_gradient = _either(tree_pass.log_gradient, portable_pass.log_gradient)
+step_isometries = _either(isometry_step.step_isometries, portable_pass.step_isometries)
 
 __all__ = [
     "Moments",
     "Program",
     "Step",
-    "all_to_host",
-    "along_line",
-    "amplitude",
-    "ascend",
-    "beside",
-    "choose",
-    "contiguous",
-    "gradient_space",
-    "isometry",
-    "log_gradient",
-    "log_weights",
-    "message",
-    "on_device",
+    "map_threads",
     "one_hot",
-    "outer",
-    "pointwise_information",
-    "principal",
-    "pull",
-    "resident",
-    "sandwich",
     "serial_blas",
-    "share",
-    "slope",
-    "squared",
+    "size_class",
     "tally",
     "to_host",
-    "transform",
 ]

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from . import panels
+from ..backends import Array
+from .cpu import panels
 
 # Columns of a program's table: where a tensor starts, its shape, where its
 # three messages start, and which sites its two inputs are (or -1).
 START, K, I, J, OUT, A, B, SITE_A, SITE_B = range(9)  # noqa: E741
 
+# Added to a squared amplitude, so that zero has a logarithm and an inverse.
+TINY = 1e-30
 # A row whose amplitude all but vanishes would overflow the gradient.
 LEAST_SQUARE = 1e-8
 MOMENTUM = 0.8
@@ -29,7 +32,12 @@ class Step(NamedTuple):
     out: int
     a: int
     b: int
-    shape: tuple[int, int, int]
+    shape: tuple[int, ...]
+
+
+def size_class(shape: Sequence[int]) -> tuple[int, ...]:
+    """Sizes up to 4, up to 16, ... are padded together, which bounds the waste."""
+    return tuple(max((size - 1).bit_length() + 1, 2) // 2 for size in shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,19 +45,30 @@ class Program:
     """Steps that turn sites into an amplitude, with their memory laid out.
 
     The tensors lie end to end in one flat array.
+
+    Attributes
+    ----------
+    table : ndarray, shape (steps, 9)
+    n_entries, n_components, n_work : int
+        The sizes of all tensors, of one row's messages, and of a step's scratch.
+    batches : callable
+        Gives the steps' positions in groups that can run at once, in order.
     """
 
     table: np.ndarray
     n_entries: int
     n_components: int
     n_work: int
+    batches: Callable[[], list[list[int]]]
 
     @classmethod
-    def from_steps(cls, steps: Sequence[Step], n_leaves: int, keep: bool) -> Program:
+    def from_steps(
+        cls, steps: Sequence[Step], keep: bool, batches: Callable[[], list[list[int]]]
+    ) -> Program:
         """Lay out ``steps``. Only a backward pass needs to ``keep`` messages."""
         slots: dict[int, int] = {}
         spare: dict[int, list[int]] = {}
-        rows = []
+        rows, n_leaves = [], len(steps) + 1
         entries = components = 0
         for out, a, b, shape in steps:
             for edge, size in zip((out, a, b), shape, strict=True):
@@ -67,7 +86,7 @@ class Program:
                 spare.setdefault(shape[1], []).append(slots[a])
                 spare.setdefault(shape[2], []).append(slots[b])
         work = max(panels.work_size(*step.shape) for step in steps)
-        return cls(np.array(rows, np.intp), entries, components, work)
+        return cls(np.array(rows, np.intp), entries, components, work, batches)
 
     @functools.cached_property
     def largest(self) -> int:
@@ -75,7 +94,7 @@ class Program:
         return int(self.table[:, K : J + 1].prod(1).max())
 
     @functools.cached_property
-    def shares(self) -> list[np.ndarray]:
+    def parts(self) -> list[np.ndarray]:
         """The table dealt into parts, for work that takes each tensor alone."""
         return [self.table[first::8].copy() for first in range(8)]
 
@@ -83,7 +102,7 @@ class Program:
         """Roughly, the real multiply-adds in one row's amplitude."""
         return (self.n_entries + 32 * len(self.table)) * (4 if dtype.kind == "c" else 1)
 
-    def split(self, flat: np.ndarray) -> list[np.ndarray]:
+    def split(self, flat: Array) -> list[Array]:
         """Views of the tensors in ``flat``."""
         return [
             flat[start : start + k * i * j].reshape(k, i, j)
@@ -94,7 +113,10 @@ class Program:
 class Moments(NamedTuple):
     """What the steps of one round share, each laid out as the flat tensors are.
 
-    ``spread`` and its ``floor`` use only the first entry of each isometry's rows.
+    ``decay`` is the ridge's pull towards zero, and ``rates`` scale each entry's step.
+    ``velocity`` is the running mean of the scaled gradient. ``spread`` is that of a
+    row's squared gradient, which counts as at least ``floor``; those two use only the
+    first entry of each row of an isometry.
     """
 
     decay: np.ndarray

@@ -7,11 +7,10 @@ results do not depend on the number of cores.
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -19,7 +18,8 @@ import numba
 import numpy as np
 import threadpoolctl
 
-from .panels import BLOCK
+from ..backends import process_wide
+from .cpu.panels import BLOCK
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -66,7 +66,9 @@ def _jobs(process: int) -> SimpleQueue:
     return jobs
 
 
-def share(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def map_threads(
+    function: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     """``map`` on up to ``NUMBA_NUM_THREADS`` threads, the caller's included."""
     if len(items) == 1:
         return [function(items[0])]
@@ -121,18 +123,7 @@ def _blas() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
-_blas_lock = threading.Lock()
-_blas_limits: list[Any] = []
-
-
-@contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
+@process_wide
+def serial_blas() -> Callable[[], object]:
     """Keep BLAS on one thread: its idle threads spin on the cores we use."""
-    # Threads may leave in any order, so each undoes the latest limit, not its own.
-    with _blas_lock:
-        _blas_limits.append(_blas().limit(limits=1).__enter__())
-    try:
-        yield
-    finally:
-        with _blas_lock:
-            _blas_limits.pop().__exit__(None, None, None)
+    return functools.partial(_blas().limit(limits=1).__enter__().__exit__, *[None] * 3)

@@ -26,10 +26,16 @@ _BLOCK_ENTRIES = 1 << 22
 _CONTRASTS = 4096
 _MOST_CELLS = 1 << 26
 _MOST_ROWS = 50_000
+# Multiply-adds a second, at the low end of what one core does in single precision.
+_RATE = 3e10
 
 
 def smoothed_marginal(counts: np.ndarray) -> np.ndarray:
     return (counts + 0.5) / (counts + 0.5).sum()
+
+
+def _most_groups(sizes: Sequence[int]) -> int:
+    return max(2, _CONTRASTS // len(sizes) + 1)
 
 
 def _contrasts(shares: np.ndarray, most: int) -> np.ndarray:
@@ -74,7 +80,7 @@ def _strongest(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     with kernels.serial_blas():
         partners, strengths = zip(
-            *kernels.share(block, range(0, width, step)), strict=True
+            *kernels.map_threads(block, range(0, width, step)), strict=True
         )
     return np.concatenate(partners), np.concatenate(strengths)
 
@@ -102,8 +108,7 @@ class Couplings:
     ) -> Couplings:
         """Measure them in single precision. A ``variant`` is a random other view."""
         marginals = [smoothed_marginal(counts) for counts in rows.counts(sizes)]
-        most = max(2, _CONTRASTS // len(sizes) + 1)
-        contrasts = [_contrasts(shares, most) for shares in marginals]
+        contrasts = [_contrasts(shares, _most_groups(sizes)) for shares in marginals]
         width = sum(table.shape[1] for table in contrasts)
         batch = rows.batch(min(_MOST_ROWS, _MOST_CELLS // width), rng)
         weights, damping = batch.weights, _DAMPING
@@ -120,6 +125,13 @@ class Couplings:
             _partial(values, damping) if width <= _MOST_INVERTED else _strongest(values)
         )
         return cls(marginals, contrasts, *pairs, 1 / (batch.total * (1 + damping) ** 2))
+
+    @staticmethod
+    def seconds(sizes: Sequence[int], n_rows: int) -> float:
+        """Roughly how long ``measure`` takes on one core."""
+        width = sum(min(size, _most_groups(sizes)) - 1 for size in sizes) + 1
+        rows = min(n_rows, _MOST_ROWS, _MOST_CELLS // width)
+        return width**2 * (rows + 4 * width * (width <= _MOST_INVERTED)) / _RATE
 
     @property
     def widths(self) -> np.ndarray:

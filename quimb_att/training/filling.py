@@ -39,7 +39,7 @@ class Filler:
     def _filled(self, rows: Rows, model: Model, rng: np.random.Generator) -> Rows:
         if not self.has_holes:
             return rows
-        return Rows(complete(model(), rows.codes, rng, strict=False), rows.weights)
+        return Rows(complete(model(), rows.codes, rng), rows.weights)
 
     def windows(
         self, model: Model, rng: np.random.Generator
@@ -61,7 +61,7 @@ class Filler:
         cheap = max(step.shape[0] for step in rooted.steps) <= _CHEAP_BOND
         self._draws = 0 if cheap else (self._draws + 1) % _EXACT_EVERY
         if self._latest is None or not self._draws:
-            self._latest = complete(rooted, rows.codes, rng, strict=False)
+            self._latest = complete(rooted, rows.codes, rng)
         else:
             self._latest = redraw(rooted, self._latest, rows.codes < 0, rng)
         return Rows(self._latest, rows.weights).batch(size, rng)

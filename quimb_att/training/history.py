@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import time
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
@@ -39,6 +41,42 @@ class Record(NamedTuple):
     ridge: float
 
 
+class History:
+    """A tree's records, and the clock that times them."""
+
+    def __init__(self, records: Sequence[Record]) -> None:
+        self.records = list(records)
+        self._seconds, self._since = records[-1].seconds if records else 0.0, 0.0
+
+    @contextlib.contextmanager
+    def timing(self) -> Iterator[None]:
+        """Only the time spent in here counts."""
+        self._since = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._seconds += time.perf_counter() - self._since
+
+    def add(
+        self,
+        stage: str,
+        train_nll: float,
+        valid_nll: float | None,
+        rewirings: int,
+        ridge: float,
+    ) -> Record:
+        seconds = self._seconds + time.perf_counter() - self._since
+        scores = train_nll, valid_nll, rewirings
+        self.records.append(
+            Record(len(self.records) + 1, stage, *scores, seconds, ridge)
+        )
+        return self.records[-1]
+
+
+class TimeUp(Exception):
+    """A budget's deadline has passed, so the work in hand is dropped."""
+
+
 class Budget:
     """The sweeps and the seconds that a run, or one of its phases, has left."""
 
@@ -56,6 +94,19 @@ class Budget:
     @property
     def seconds(self) -> float:
         return self.deadline - time.perf_counter()
+
+    @property
+    def time_limit(self) -> float | None:
+        """The seconds that are left, as a ``max_time``."""
+        return max(self.seconds, 1e-9) if math.isfinite(self.deadline) else None
+
+    def check_time(self) -> None:
+        if self.seconds <= 0:
+            raise TimeUp
+
+    def reserve(self, seconds: float) -> None:
+        """Set this much time aside for what must follow the run."""
+        self.deadline -= seconds
 
     @property
     def limited(self) -> bool:

@@ -1,31 +1,60 @@
-"""The optimizer that users hold: it keeps a quimb network in step with training."""
+"""One run: it keeps a quimb network in step with a trainer, however the run ends."""
 
 from __future__ import annotations
 
 import contextlib
 import operator
 import time
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import kernels
-from ..limits import Seed, check_bond, check_memory, check_positive
-from ..tree.network import read_layout, write_state
-from ..tree.random import feasible_sizes
+from ..backends import full_precision, resident
+from ..inference.snapshot import check_site_sizes
+from ..limits import check_bond, check_positive
+from ..search.scores import read_score
+from ..tree.frozen import Frozen
+from ..tree.network import read_layout, read_state, write_state
 from ..tree.state import TreeState
+from .adaptive import DefaultRecipe
+from .checkpoint import Checkpoint
 from .history import Budget, Record, progress_bar
-from .inputs import read_settings, read_tables, read_tree
-from .schedule import run_default, run_paper
-from .start import single_precision
-from .trainer import Settings, Trainer
+from .options import Callback, TrainingOptions
+from .paper import PaperRecipe
+from .task import Task
+from .trainer import Recipe, Rules, Snapshot, Trainer
 
-Callback = Callable[["BMIGuidedOptimizer"], Any]
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+    from ..born_tree import BornTree
+
+DEFAULT_MAX_BOND = 48
+# Ending a run scores the tree twice, and makes it canonical in double precision. On
+# large trees that takes up to this many times as long as scoring it once.
+_CLOSING_COST = 5
 
 
 class _Stop(Exception):
     """A callback asked for the run to end."""
+
+
+def read_rules(tn: BornTree, options: TrainingOptions) -> tuple[TreeState, Rules]:
+    """The arrays of ``tn`` where they are to be trained, and the options for them."""
+    state = read_state(tn, resident)
+    check_site_sizes(tn.schema, state.size)
+    cap = options.max_bond or tn.bond_limit or max(DEFAULT_MAX_BOND, state.max_bond)
+    return state, Rules(
+        check_bond("max_bond", cap),
+        bool(options.rewire),
+        options.restart is None or bool(options.restart),
+        tn.clustered,
+        options.batch_size,
+        read_score(options.score),
+        Frozen.of(state, tn.sites, options.frozen),
+    )
 
 
 class BMIGuidedOptimizer:
@@ -40,83 +69,58 @@ class BMIGuidedOptimizer:
     tn : BornTree
     data : array_like or data frame
         The training rows. Missing cells are drawn from the model for each sweep.
-    valid : array_like or data frame, optional
-        Rows that choose the regularisation, and the tree that ``run`` leaves.
-    weights, valid_weights : array_like, optional
-        One for each row of ``data``, and of ``valid``. Whole numbers count
-        repeats, and others are relative.
-    max_bond : int, optional
-        A cap: the data size each bond. By default the one given to
-        ``from_data``, or else 48.
-    rewire : bool
-        Whether the structure may change.
-    restart : bool
-        Whether ``run`` also tries the clustered structure, when an untrained
-        tree has another. It keeps whichever validates better.
-    batch_size : int, optional
-        The rows drawn for each sweep. By default as many as is quick.
-    callbacks : callable or sequence of callables
-        Each gets this optimizer after every sweep, with ``tn`` up to date.
-        One that returns True ends ``run``.
-    seed : int or numpy.random.Generator, optional
     learning_rate : float, optional
         Selects the recipe of :meth:`paper`.
+    **options
+        Those of :class:`TrainingOptions`. It makes one run, so ``n_starts`` must be 1.
 
     Attributes
     ----------
+    callbacks : list of callable
     stop_reason : {"converged", "max_sweeps", "max_time", "callback", "interrupt"}
         Why the last ``run`` ended.
     """
 
     def __init__(
         self,
-        tn: Any,
+        tn: BornTree,
         data: Any,
         *,
-        valid: Any = None,
-        weights: Any = None,
-        valid_weights: Any = None,
-        max_bond: int | None = None,
-        rewire: bool = True,
-        restart: bool = True,
-        batch_size: int | None = None,
-        callbacks: Callback | Iterable[Callback] = (),
-        seed: Seed = None,
         learning_rate: float | None = None,
+        **options: Any,
     ) -> None:
-        if not hasattr(tn, "schema"):
+        if not hasattr(tn, "schema") or not hasattr(tn, "tensor_map"):
             raise TypeError(
                 f"tn is a {type(tn).__name__}: convert it with BornTree.from_tn."
             )
-        self.tn = tn
-        self.callbacks = [callbacks] if callable(callbacks) else list(callbacks or ())
+        self.tn, self._options = tn, TrainingOptions.read(options)
+        if self._options.n_starts > 1:
+            raise ValueError("An optimizer makes one run: pass n_starts to optimize.")
+        self._recipe: Recipe = DefaultRecipe()
+        if learning_rate is not None:
+            self._recipe = PaperRecipe(check_positive("learning_rate", learning_rate))
+        self.callbacks: list[Callback] = list(self._options.callbacks)  # type: ignore[arg-type]
         self.stop_reason: str | None = None
-        settings = read_settings(
-            tn, max_bond, rewire, batch_size, learning_rate, restart=bool(restart)
+        self._rng = np.random.default_rng(self._options.seed)
+        self._task = (
+            data
+            if isinstance(data, Task)
+            else Task.read(tn.schema, data, self._options)
         )
-        self._exact = learning_rate is not None
-        state = self._read()
-        rows, held, offsets = read_tables(
-            tn.schema, data, valid, weights, valid_weights
-        )
-        if self._exact:
-            _check_fixed_bonds(state, settings, len(rows))
-        rng = np.random.default_rng(seed)
-        self._trainer = Trainer(state, tn.schema.sizes, settings, rng, tn.history)
-        self._trainer.use(rows, held)
-        self._trainer.offsets = offsets
+        self._checkpoint = Checkpoint(self._options.checkpoint, self._task)
         self._first_record = len(tn.history)
+        self._bar: tqdm | None = None
+        self._chosen: Snapshot | None = None
+        self._read()
 
     @classmethod
     def paper(
         cls,
-        tn: Any,
+        tn: BornTree,
         data: Any,
         *,
         max_bond: int,
         learning_rate: float,
-        batch_size: int | None = None,
-        seed: Seed = None,
         **options: Any,
     ) -> BMIGuidedOptimizer:
         """The recipe of Harada, Okubo and Kawashima (arXiv:2408.10669).
@@ -126,92 +130,114 @@ class BMIGuidedOptimizer:
         ``max_bond``, nothing is regularised, and all rows are one batch by
         default. ``options`` are the class's own.
         """
-        return cls(
-            tn,
-            data,
-            max_bond=check_bond("max_bond", max_bond),
-            learning_rate=check_positive("learning_rate", learning_rate),
-            batch_size=batch_size,
-            seed=seed,
-            **options,
-        )
+        rate = check_positive("learning_rate", learning_rate)
+        cap = check_bond("max_bond", max_bond)
+        return cls(tn, data, learning_rate=rate, max_bond=cap, **options)
 
     @property
     def history(self) -> list[Record]:
         """One record for each of this optimizer's sweeps and refinements."""
-        return self._trainer.history[self._first_record :]
+        return self._trainer.history.records[self._first_record :]
 
     @property
-    def best(self) -> Any:
+    def best(self) -> BornTree:
         """A copy of the best tree on validation rows so far, or else the latest."""
-        tn, best = self.tn.copy(), self._trainer.best
-        if best is not None:
-            write_state(tn, best.state.finished(self._dtype), self._inds)
+        return self._copy_holding(self._trainer.best)
+
+    @property
+    def chosen(self) -> BornTree:
+        """As ``best``, but from before a run took in the rows that it held out."""
+        return self._copy_holding(self._chosen)
+
+    def _copy_holding(self, snapshot: Snapshot | None) -> BornTree:
+        tn = self.tn.copy()
+        if snapshot is not None:
+            write_state(tn, self._finished(snapshot.state), self._inds)
         return tn
 
-    def _read(self) -> TreeState:
-        self._inds = read_layout(self.tn).inds
-        state = read_tree(self.tn)
-        self._dtype, self._seen = state.dtype, self._contents()
-        # Sampling noise is far above single precision's rounding.
-        return state if self._exact else state.astype(single_precision(state.dtype))
+    def _finished(self, state: TreeState) -> TreeState:
+        """``state`` in the tree's own dtype, and canonical to that precision."""
+        return self._trainer.rules.frozen.restore(state.astype(self._dtype))
 
-    def _contents(self) -> list[Any]:
+    def _read(self) -> None:
+        """Start from what ``tn`` holds now."""
+        state, rules = read_rules(self.tn, self._options)
+        self._inds, self._dtype = read_layout(self.tn).inds, state.dtype
+        setting = self._task, rules, self._recipe, self._rng, self.tn.history
+        with kernels.serial_blas():
+            self._trainer = Trainer(state, *setting, self._on_record, self._on_step)
+        self._seen, self._all_changed = self._contents(), True
+
+    def _contents(self) -> list[object]:
         return [part for t in self.tn.tensor_map.values() for part in (t.data, t.inds)]
 
-    def _publish(self, state: TreeState | None = None) -> None:
-        """Write ``state`` into ``tn``, or else what the walk has changed."""
-        walker = self._trainer.walker
-        nodes = walker.changed if state is None else None
-        write_state(self.tn, state or walker.state, self._inds, nodes, self._dtype)
-        walker.changed = set() if state is None else set(range(len(state.tensors)))
-        self.tn.history = tuple(self._trainer.history)
-        self._seen = self._contents()
+    def _publish(self, finished: bool = False) -> None:
+        """Write the trainer's state into ``tn``: all of it, or what has changed."""
+        trainer = self._trainer
+        state, changed = trainer.state, trainer.walk.take_changes()
+        if finished:
+            write_state(self.tn, self._finished(state), self._inds)
+        else:
+            nodes = None if self._all_changed else changed
+            unit = TreeState(state.topology, state.tensors, state.centre)
+            write_state(self.tn, unit, self._inds, nodes, self._dtype)
+        self.tn.history = tuple(trainer.history.records)
+        self._seen, self._all_changed = self._contents(), finished
 
-    def _notify(self) -> None:
-        """Tell the callbacks that a sweep has ended."""
-        if self.callbacks:
+    def _on_step(self) -> None:
+        if self._bar is not None:
+            self._bar.update(0)
+
+    def _on_record(self) -> None:
+        if self._bar is not None:
+            record = self._trainer.history.records[-1]
+            shown = {"train": record.train_nll, "valid": record.valid_nll}
+            shown = {name: nll for name, nll in shown.items() if nll is not None}
+            self._bar.set_postfix(shown, refresh=False)
+            self._bar.update()
+        if self.callbacks or self._checkpoint.path is not None:
             self._publish()
-            stops = [callback(self) is True for callback in self.callbacks]
-            if any(stops):
-                raise _Stop
+        if self._checkpoint.path is not None:
+            self._checkpoint.save(self.best)
+        stops = [callback(self) is True for callback in self.callbacks]
+        if any(stops):
+            raise _Stop
 
     @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
+    def _working(self) -> Iterator[Trainer]:
         """Take up the user's edits of ``tn``, and leave it whole however this ends."""
-        trainer, contents = self._trainer, self._contents()
+        contents = self._contents()
         if len(contents) != len(self._seen) or not all(
             map(operator.is_, contents, self._seen)
         ):
-            trainer.restart(self._read())
-            trainer.best = None
-        trainer.on_record, trainer.on_step = self._notify, lambda: None
-        trainer.clock = time.perf_counter()
+            self._read()
+        trainer = self._trainer
         try:
-            with kernels.serial_blas(), contextlib.suppress(_Stop):
-                yield
+            with (
+                kernels.serial_blas(),
+                full_precision(trainer.state.tensors[0]),
+                trainer.history.timing(),
+                contextlib.suppress(_Stop),
+            ):
+                yield trainer
         except BaseException:
             trainer.recover()
             self._publish()
             raise
-        finally:
-            trainer.seconds += time.perf_counter() - trainer.clock
 
     def step(self) -> bool:
         """Update one bond and move on. Returns whether it was rewired."""
-        trainer = self._trainer
-        with self._working():
+        rewired = False
+        with self._working() as trainer:
             rewired = trainer.step()
-            if not trainer.walker.waiting:
-                trainer.end_sweep()
         self._publish()
         return rewired
 
     def sweep(self) -> Record:
         """Step until every bond has been reached."""
-        with self._working():
-            self._trainer.sweep(Budget())
-        self._publish(self._trainer.state.finished(self._dtype))
+        with self._working() as trainer:
+            trainer.sweep(Budget())
+        self._publish(finished=True)
         return self.history[-1]
 
     def run(
@@ -219,60 +245,38 @@ class BMIGuidedOptimizer:
         max_sweeps: int | None = None,
         max_time: float | None = None,
         progbar: bool | None = None,
-    ) -> Any:
+    ) -> BornTree:
         """Train until nothing is gained or a limit is reached, and return ``tn``.
 
         With validation rows, ``tn`` is left as the best tree on them. Ctrl-C ends
-        the run early, and keeps its progress.
-
-        Parameters
-        ----------
-        max_sweeps : int, optional
-            A refinement counts as one.
-        max_time : float, optional
-            In seconds.
-        progbar : bool, optional
-            By default it shows in a terminal or a notebook.
+        the run early, and keeps its progress. The arguments are as in
+        :class:`TrainingOptions`, and by default as the optimizer was given them.
         """
-        budget, trainer = Budget(max_sweeps, max_time), self._trainer
-        self.stop_reason = "callback"
-        with progress_bar(progbar, total=max_sweeps, unit="sweep") as bar:
-
-            def on_record() -> None:
-                record = trainer.history[-1]
-                shown = {"train": record.train_nll, "valid": record.valid_nll}
-                bar.set_postfix(
-                    {k: v for k, v in shown.items() if v is not None}, refresh=False
-                )
-                bar.update()
-                self._notify()
-
-            try:
-                with self._working():
-                    trainer.on_record, trainer.on_step = (
-                        on_record,
-                        lambda: bar.update(0),
-                    )
-                    trainer.consider()
-                    (run_paper if self._exact else run_default)(trainer, budget)
-                    self.stop_reason = budget.verdict
-            except KeyboardInterrupt:
-                self.stop_reason = "interrupt"
+        options, records = self._options, len(self.history)
+        max_sweeps = options.max_sweeps if max_sweeps is None else max_sweeps
+        budget = Budget(max_sweeps, options.max_time if max_time is None else max_time)
+        show = options.progbar if progbar is None else progbar
+        self.stop_reason, self._chosen = "callback", None
+        try:
+            with (
+                progress_bar(show, total=max_sweeps, unit="sweep") as self._bar,
+                self._working() as trainer,
+            ):
+                if self._task.afresh:
+                    trainer.start_over(recluster=trainer.rules.restart)
+                start = time.perf_counter()
                 trainer.consider()
-        trainer.return_to_best()
-        self._publish(trainer.state.finished(self._dtype))
+                budget.reserve(_CLOSING_COST * (time.perf_counter() - start))
+                self._chosen = self._recipe.run(trainer, budget)
+                self.stop_reason = budget.verdict
+        except KeyboardInterrupt:
+            self.stop_reason = "interrupt"
+            self._trainer.consider()
+        finally:
+            self._bar = None
+        with kernels.serial_blas():
+            self._trainer.return_to_best()
+            self._publish(finished=True)
+        if len(self.history) > records:
+            self._checkpoint.save(self.tn, finished=self.stop_reason != "interrupt")
         return self.tn
-
-
-def _check_fixed_bonds(state: TreeState, settings: Settings, rows: int) -> None:
-    topology = state.topology
-    wanted = [state.size(leaf) for leaf in range(topology.n_leaves)]
-    sizes = feasible_sizes(topology, wanted + [settings.max_bond] * len(topology.bonds))
-    batch, largest = min(rows, settings.batch_size or rows), max(sizes)
-    entries = sum(sizes[a] * sizes[b] * sizes[c] for a, b, c in topology.legs)
-    entries += batch * (sum(sizes[topology.n_leaves :]) + largest**2) + 4 * largest**4
-    check_memory(
-        entries * state.dtype.itemsize,
-        f"The paper's recipe at bond {settings.max_bond} on {batch:,} rows",
-        "Lower max_bond or batch_size.",
-    )

@@ -11,9 +11,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
+import autoray as ar
 
 from .. import kernels
+from ..backends import Array
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,10 @@ class Ridge:
 
     @property
     def floor(self) -> float:
-        """The Schmidt weight that one parameter's noise has."""
+        """The sampling variance of one entry of the centre: ``1 / (4 * rows)``."""
         return 0.25 / self.rows
 
-    def bond_size(self, weights: np.ndarray, entries: int = 0) -> int:
+    def bond_size(self, weights: Array, entries: int = 0) -> int:
         """How many directions to keep, if each costs this many ``entries``.
 
         One more stays than the data support, since two neighbouring bonds may
@@ -40,23 +41,24 @@ class Ridge:
         cutoff *= min(1.0, self.strength / 0.2) ** 2
         return int((weights > cutoff).sum()) + 1
 
-    def penalties(self, weights: Sequence[np.ndarray]) -> np.ndarray:
-        """What each squared entry costs, from its three edges' Schmidt weights."""
+    def penalties(self, weights: Sequence[Array]) -> Array:
+        """``(k, i, j)`` costs of the squared entries, from the edges' Schmidt weights.
+
+        They are proportional to ``(w[k] * w[i] * w[j]) ** (-1 / 3)``.
+        """
         # Falling this fast with the rows keeps the best strength near one.
         scale = self.strength * (4800 / ((self.rows + 300) * self.rows)) ** (1 / 3)
-        k, i, j = (np.cbrt(w + self.floor) for w in weights)
+        k, i, j = ((w + self.floor) ** (1 / 3) for w in weights)
         return (scale / k)[:, None, None] / (i[:, None] * j)
 
-    def schmidt(
-        self, tensor: np.ndarray, axis: int, is_site: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def schmidt(self, tensor: Array, axis: int, is_site: bool) -> tuple[Array, Array]:
         """The weights and basis vectors of one axis of the centre."""
         matrix = tensor.swapaxes(0, axis).reshape(tensor.shape[axis], -1)
         gram = matrix @ matrix.conj().T
         weights, basis = kernels.principal(gram)
-        weights = np.maximum(weights, 0)
+        weights = weights.clip(0)
         if is_site:
             # A rare state has little weight for being rare, not for being noise.
-            marginal = np.sort(gram.diagonal().real)[::-1]
+            marginal = -ar.do("sort", -gram.diagonal().real)
             weights = (weights + self.floor) / (len(gram) * (marginal + self.floor))
         return weights, basis

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -46,7 +45,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.weights)
 
-    def __getitem__(self, which: Any) -> Rows:
+    def __getitem__(self, which: np.ndarray) -> Rows:
         return Rows(self.codes[which], self.weights[which])
 
     @property

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from ..tree.rooted import Rooted
+from .couplings import Couplings
 from .history import Budget
 from .refinement import BATCH
 from .rows import Rows
 from .stream import Stream
-from .trainer import Snapshot, Trainer
-
-Split = tuple[Rows | Stream, Rows]
+from .task import Split
+from .trainer import Plan, Snapshot, Trainer
 
 # A sweep that gains less than this share of the NLL has converged.
 _TOLERANCE = 1e-3
+# Rewiring stops once a sweep makes fewer moves than this for each site.
+_SETTLED = 0.02
+# A tree whose NLL is this share above that of the marginals is given up.
+_WORSE_THAN_MARGINALS = 0.02
+# Under a time limit, a new start may take this share of what is left.
+_START_SHARE = 0.5
 _STRENGTH_FACTOR = 1.6
 _STRENGTHS = (0.03, 8.0)
 _MOST_SWEEPS = 60
 # Without a limit, the sweeps of a run take about this many steps in all.
 _LEAST_SWEEPS, _STEPS = 10, 12_000
-_PAPER_PATIENCE = 10
-_PAPER_SWEEPS = 1000
 _HELD_SHARE = 0.12
 _LEAST_HELD, _MOST_HELD = 10, 5000
 # The length of a refinement.
@@ -34,7 +37,7 @@ _LEAST_STEPS, _EPOCHS = 512, 16
 _MOST_DRAWS = 1 << 21
 # Held rows under this share of all are not worth a last pass.
 _SPARE_SHARE = 0.02
-# A Schmidt weight, in rows, that noise can reach.
+# Pruning tries without each direction whose squared Schmidt value is under this / rows.
 _WEAK = 30
 _WIDENING = 1.25
 # The first temperature, and how many sweeps it takes to fall to zero.
@@ -54,13 +57,12 @@ def _converge(
         if budget.spent:
             break
         hot, warm = count < len(temperatures), trainer.warm
-        trainer.temperature = temperatures[count] if hot else 0.0
-        moved = trainer.sweep(budget, rewire).rewirings / len(trainer.sizes)
-        rewire = hot or not warm or moved > 0.02
+        plan = Plan(rewire, temperature=temperatures[count] if hot else 0.0)
+        moved = trainer.sweep(budget, plan) / len(trainer.task.sizes)
+        rewire = hot or not warm or moved > _SETTLED
         gain, lowest = lowest - trainer.latest_nll, min(lowest, trainer.latest_nll)
         if warm and not hot and not gain > _TOLERANCE * lowest:
             break
-    trainer.temperature = 0.0
 
 
 def _settle(trainer: Trainer, budget: Budget, clustered: bool) -> None:
@@ -70,11 +72,10 @@ def _settle(trainer: Trainer, budget: Budget, clustered: bool) -> None:
         return
     if budget.sweeps > 2:
         # A full fit to untrained neighbours is mostly a fit to noise.
-        trainer.passes = 1
         # Nothing later makes up for the bonds that this sweep did not reach.
-        trainer.sweep(budget.overdrawn(), rewire=False)
+        trainer.sweep(budget.overdrawn(), Plan(rewire=False, gentle=True))
     hottest, count = _NEAR_ANNEALING if clustered else _FAR_ANNEALING
-    count = int(min(count, 0.6 * budget.sweeps)) * trainer.settings.rewire
+    count = int(min(count, 0.6 * budget.sweeps)) * trainer.rules.rewire
     _converge(trainer, budget, np.linspace(hottest, 0, count, endpoint=False).tolist())
 
 
@@ -87,7 +88,7 @@ def _search_strength(trainer: Trainer, budget: Budget) -> None:
             and not budget.spent
         ):
             before = _best(trainer)
-            trainer.strength *= factor
+            trainer.scale_strength(factor)
             _converge(trainer, budget.part(most_sweeps=2))
             trainer.return_to_best()
             if not before - _best(trainer) > _TOLERANCE * before:
@@ -102,10 +103,11 @@ def _prune(trainer: Trainer, budget: Budget) -> None:
         return
     cutoff = _WEAK / trainer.sweep_total
     rooted = Rooted.from_state(trainer.state)
-    trainer.restart(rooted.truncated(lambda weights: max(1, (weights > cutoff).sum())))
+    spared = trainer.rules.frozen.bonds
+    trainer.restart(rooted.truncated(lambda w: max(1, (w > cutoff).sum()), spared))
     # Only the refitted tree may stay: the cut alone can make rare rows impossible.
-    if trainer.valid_nll() < _best(trainer) * (1 + 2 * _TOLERANCE):
-        trainer.sweep(budget, rewire=False, grow=False)
+    if trainer.nll(trainer.valid) < _best(trainer) * (1 + 2 * _TOLERANCE):
+        trainer.sweep(budget, Plan(rewire=False, grow=False))
     trainer.return_to_best()
 
 
@@ -130,23 +132,22 @@ def _refine(trainer: Trainer, budget: Budget) -> None:
 def _select(trainer: Trainer, budget: Budget) -> None:
     """Find the structure, the strength and the tensors that ``valid`` likes best."""
     sweeps = budget.part(0.75 if trainer.sweep_rows == len(trainer.rows) else 0.3)
-    settings = trainer.settings
+    rules = trainer.rules
     restart = (
-        settings.restart
-        and settings.rewire
-        and not (trainer.warm or settings.clustered)
+        rules.restart and rules.may_recluster and not (trainer.warm or rules.clustered)
     )
     most = (
-        math.inf if budget.limited else max(_LEAST_SWEEPS, _STEPS // len(trainer.sizes))
+        math.inf
+        if budget.limited
+        else max(_LEAST_SWEEPS, _STEPS // len(trainer.task.sizes))
     )
-    _settle(trainer, sweeps.part(0.4 if restart else 1.0, most / 2), settings.clustered)
-    if restart and sweeps.sweeps > 4:
-        # Local moves can leave a far-off start with its clusters in pieces.
-        trainer.start_over(recluster=True)
+    _settle(trainer, sweeps.part(0.4 if restart else 1.0, most / 2), rules.clustered)
+    # Local moves can leave a far-off start with its clusters in pieces.
+    if restart and sweeps.sweeps > 4 and _start_over(trainer, budget, recluster=True):
         _settle(trainer, sweeps.part(most_sweeps=most / 2), clustered=True)
     trainer.return_to_best()
     _search_strength(trainer, sweeps.part(most_sweeps=most / 2))
-    if trainer.state.topology.bonds:
+    if len(trainer.state.topology.bonds) > len(rules.frozen.bonds):
         _prune(trainer, budget.part(most_sweeps=budget.sweeps - 1))
         _refine(trainer, budget)
 
@@ -154,11 +155,11 @@ def _select(trainer: Trainer, budget: Budget) -> None:
 def _last_sweep(trainer: Trainer, budget: Budget) -> None:
     """Fit rows that nothing is held out from, so with no bond allowed to grow."""
     state, gain = trainer.state.copy(), trainer.gain()
-    rewirings = trainer.sweep(budget, rewire=budget.sweeps > 1, grow=False).rewirings
+    rewirings = trainer.sweep(budget, Plan(rewire=budget.sweeps > 1, grow=False))
     if rewirings and trainer.gain() < gain - _TOLERANCE:
         # A pairing can carry little information because it lost some.
         trainer.restart(state)
-        trainer.sweep(budget, rewire=False, grow=False)
+        trainer.sweep(budget, Plan(rewire=False, grow=False))
 
 
 def hold_out(
@@ -171,35 +172,39 @@ def hold_out(
     return rest, held
 
 
-def run_default(
-    trainer: Trainer, budget: Budget, split: Split | None = None
-) -> Snapshot | None:
+def _start_over(trainer: Trainer, budget: Budget, recluster: bool) -> bool:
+    """Go on from the product of the marginals, if there is time to make it."""
+    seconds = Couplings.seconds(trainer.task.sizes, len(trainer.rows))
+    if affordable := seconds < _START_SHARE * budget.seconds:
+        trainer.start_over(recluster)
+    return affordable
+
+
+def run(trainer: Trainer, budget: Budget) -> Snapshot | None:
     """Train with no settings to choose. Returns the best on the judging rows.
 
-    Without validation rows, some are held out to choose on (as in ``split``, if
-    given), and the last sweep or refinement takes every row.
+    Without validation rows, some are held out to choose on (as in the task's
+    ``split``, if it has one), and the last sweep or refinement takes every row.
     """
     if budget.spent:
         return None
-    rows = trainer.distinct
-    gain = trainer.gain()
-    trainer.warm = gain > _TOLERANCE and not trainer.is_product()
-    if not gain > -0.02:
+    rows = trainer.task.rows
+    if not trainer.assess(_TOLERANCE) > -_WORSE_THAN_MARGINALS:
         # As for a random tree, the marginals are a better start than this.
-        trainer.start_over(recluster=False)
+        _start_over(trainer, budget, recluster=False)
     if trainer.valid is not None:
         _select(trainer, budget)
         return trainer.best
-    split = split or hold_out(rows, budget, trainer.rng)
+    split = trainer.task.split or hold_out(rows, budget, trainer.rng)
     if split is None:
-        _settle(trainer, budget, trainer.settings.clustered)
+        _settle(trainer, budget, trainer.rules.clustered)
         return None
     spare = split[1].total < _SPARE_SHARE * rows.total
     try:
         trainer.use(*split)
         if not trainer.warm:
             # A start that has seen the held rows would pass its noise as signal.
-            trainer.start_over(trainer.settings.clustered and trainer.settings.rewire)
+            _start_over(trainer, budget, recluster=trainer.rules.clustered)
         _select(trainer, budget if spare else budget.part(0.8, budget.sweeps - 2))
         chosen = trainer.best
     finally:
@@ -212,19 +217,3 @@ def run_default(
     else:
         _last_sweep(trainer, budget)
     return chosen
-
-
-def run_paper(trainer: Trainer, budget: Budget) -> None:
-    """Sweep until the budget ends or ten sweeps gain nothing.
-
-    Under a limit, only validation rows can stop it early.
-    """
-    limited = budget.limited
-    lowest, waited = math.inf, 0
-    for _ in itertools.count() if limited else range(_PAPER_SWEEPS):
-        if budget.spent or waited >= _PAPER_PATIENCE:
-            return
-        trainer.sweep(budget)
-        if trainer.valid is not None or not limited:
-            waited = 0 if trainer.latest_nll < lowest - 1e-5 else waited + 1
-            lowest = min(lowest, trainer.latest_nll)

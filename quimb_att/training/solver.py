@@ -1,7 +1,12 @@
 """Improve the centre tensor while its three messages stay fixed.
 
-In canonical form the norm is the centre's own, and a row's amplitude is linear
-in it. Weights sum to one throughout.
+In canonical form the norm is the centre's own, and a row's amplitude is linear in it:
+``psi = sum(T[k, i, j] * c[k] * a[i] * b[j])``. With weights that sum to one,
+
+    NLL = log(|T|**2) - sum(weights * log(|psi|**2)).
+
+At ``|T| = 1`` its gradient is ``2 * (T - S)``, where the slope ``S`` is the conjugate
+of the rows' sum of ``weights / psi * c[k] * a[i] * b[j]``.
 """
 
 from __future__ import annotations
@@ -9,38 +14,20 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
 
 from .. import kernels
+from ..backends import Array, dtype_of
+from ..search.likelihood import Vectors
+from ..search.pair import normalised
 from ..tree.state import apply_on_axis
 from .ridge import Ridge
 
-
-class Surroundings(NamedTuple):
-    """The centre's three messages, which of them are sites, and the rows' weights."""
-
-    messages: Sequence[np.ndarray]
-    sites: Sequence[bool]
-    weights: np.ndarray
+# A pass that lowers the NLL by less than this many nats is an update's last.
+_LEAST_GAIN = 3e-4
 
 
-Solver = Callable[[np.ndarray, Surroundings], np.ndarray]
-
-
-def _inner(x: np.ndarray, y: np.ndarray) -> float:
-    return float(np.vdot(x, y).real)
-
-
-def normalised(tensor: np.ndarray) -> np.ndarray:
-    return tensor * np.vdot(tensor, tensor).real ** -0.5
-
-
-def data_slope(amplitudes: np.ndarray, around: Surroundings) -> np.ndarray:
-    """Less the unit centre itself, this is minus half the gradient of the NLL."""
-    factors = kernels.pull(amplitudes, around.weights)
-    return kernels.outer(factors, *around.messages).conj()
+def _inner(x: Array, y: Array) -> float:
+    return float(kernels.inner(x, y))
 
 
 @dataclass(frozen=True)
@@ -49,16 +36,18 @@ class FixedRate:
 
     learning_rate: float
 
-    def __call__(self, tensor: np.ndarray, around: Surroundings) -> np.ndarray:
-        slope = kernels.slope(tensor, *around.messages, around.weights).conj()
+    def __call__(
+        self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
+    ) -> Array:
+        slope = kernels.slope(tensor, c.array, a.array, b.array, weights).conj()
         rate = 2 * self.learning_rate
         return normalised(rate * slope + (1 - rate) * tensor)
 
 
 def _line_search(
-    amplitudes: np.ndarray,
-    changes: np.ndarray,
-    weights: np.ndarray,
+    amplitudes: Array,
+    changes: Array,
+    weights: Array,
     overlap: float,
     length: float,
 ) -> tuple[float, float]:
@@ -75,9 +64,11 @@ def _line_search(
 
     start, move = at(0.0)
     step, best, limit = 0.0, start, math.inf
-    if amplitudes.dtype.kind == "f":
+    if dtype_of(amplitudes).kind == "f":
         # A real amplitude that jumps across zero is stuck with the wrong sign.
-        limit = 0.7 / max(-float(kernels.pull(amplitudes, changes).min()), 1e-12)
+        limit = 0.7 / max(
+            -float(kernels.over_amplitudes(amplitudes, changes).min()), 1e-12
+        )
     for _ in range(8):
         move = min(move, limit - step)
         value, next_move = at(step + move)
@@ -93,44 +84,45 @@ def _line_search(
 
 @dataclass(frozen=True)
 class ConjugateGradients:
-    """Conjugate gradients with a line search, which needs no learning rate."""
+    """Conjugate gradients with a line search, which needs no learning rate.
+
+    It calls ``on_work`` before each pass over the rows.
+    """
 
     ridge: Ridge
     max_passes: int
-    tolerance: float = 3e-4
+    on_work: Callable[[], None] = lambda: None
 
-    def __call__(self, tensor: np.ndarray, around: Surroundings) -> np.ndarray:
-        spectra, bases = zip(
-            *(
-                self.ridge.schmidt(tensor, axis, around.sites[axis])
-                for axis in range(3)
-            ),
-            strict=True,
-        )
-        for axis, basis in enumerate(bases):
+    def __call__(
+        self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
+    ) -> Array:
+        spectra, bases, messages = [], [], []
+        for axis, message in enumerate((c, a, b)):
+            self.on_work()
+            spectrum, basis = self.ridge.schmidt(tensor, axis, message.is_site)
             tensor = apply_on_axis(basis.conj().T, tensor, axis)
-        messages = [
-            kernels.transform(basis.T, m)
-            for basis, m in zip(bases, around.messages, strict=True)
-        ]
-        # In units of these scales the penalty is part of the norm.
+            spectra.append(spectrum)
+            bases.append(basis)
+            messages.append(kernels.transform(basis.T, message.array))
+        # The penalised norm, sum((1 + penalties) * |T|**2), is that of T / scales.
         scales = (1 + self.ridge.penalties(spectra)) ** -0.5
-        around = around._replace(messages=messages)
-        tensor = normalised(
-            scales * self._solve(normalised(tensor / scales), scales, around)
-        )
+        solved = self._solve(normalised(tensor / scales), scales, messages, weights)
+        tensor = normalised(scales * solved)
         for axis, basis in enumerate(bases):
             tensor = apply_on_axis(basis, tensor, axis)
         return tensor
 
     def _solve(
-        self, tensor: np.ndarray, scales: np.ndarray, around: Surroundings
-    ) -> np.ndarray:
-        amplitudes = kernels.amplitude(scales * tensor, *around.messages)
+        self, tensor: Array, scales: Array, messages: Sequence[Array], weights: Array
+    ) -> Array:
+        self.on_work()
+        amplitudes = kernels.amplitude(scales * tensor, *messages)
         direction = previous = None
         # The limit on their steps makes real tensors take more of them.
-        for _ in range(self.max_passes * (2 if tensor.dtype.kind == "f" else 1)):
-            steepest = scales * data_slope(amplitudes, around) - tensor
+        for _ in range(self.max_passes * (2 if dtype_of(tensor).kind == "f" else 1)):
+            self.on_work()
+            factors = kernels.over_amplitudes(amplitudes, weights)
+            steepest = scales * kernels.outer(factors, *messages).conj() - tensor
             size = _inner(steepest, steepest)
             if not 1e-12 < size < math.inf:
                 break
@@ -142,17 +134,16 @@ class ConjugateGradients:
                 )
                 direction = steepest + max(memory, 0.0) * direction
             previous = steepest
-            changes = kernels.amplitude(scales * direction, *around.messages)
+            self.on_work()
+            changes = kernels.amplitude(scales * direction, *messages)
             overlap, length = _inner(tensor, direction), _inner(direction, direction)
-            step, gain = _line_search(
-                amplitudes, changes, around.weights, overlap, length
-            )
+            step, gain = _line_search(amplitudes, changes, weights, overlap, length)
             tensor = tensor + step * direction
             shrink = 1 / math.sqrt(_inner(tensor, tensor))
             tensor *= shrink
             changes *= step
             amplitudes += changes
             amplitudes *= shrink
-            if gain < self.tolerance:
+            if gain < _LEAST_GAIN:
                 break
         return tensor

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .. import kernels
 from ..data import Schema
-from ..tree.random import feasible_sizes, gaussian, leaf_sizes
+from ..tree.random import check_size, feasible_sizes, gaussian, leaf_sizes
 from ..tree.state import TreeState
-from ..tree.structures import fixed_topology
+from ..tree.structures import Structure, fixed_topology
 from ..tree.topology import MIN_LEAVES, Topology
 from .clustering import cluster
 from .couplings import Couplings
@@ -41,12 +41,7 @@ class _Edge(NamedTuple):
     first: int
 
 
-def single_precision(dtype: np.dtype) -> np.dtype:
-    """The dtype to train in: sampling noise is far above its rounding."""
-    return np.dtype(np.complex64 if dtype.kind == "c" else np.float32)
-
-
-def is_clustered(structure: Any) -> bool:
+def is_clustered(structure: Structure) -> bool:
     return isinstance(structure, str) and structure == "mutual_info"
 
 
@@ -77,17 +72,20 @@ def _joined(
 ) -> tuple[np.ndarray, _Edge]:
     """The isometry that passes on what the rest of the tree depends on most."""
     first = np.outer(a.ground, b.ground)
-    candidates = np.concatenate(
-        [a.deviations[:, :, None] * b.ground, a.ground[:, None] * b.deviations[:, None]]
-    ).reshape(-1, first.size)
     partners, reach = _outward(a, b, taken)
     strongest = kernels.principal(reach @ reach.T)[1].T[: size - 1]
     rows = gaussian((size, first.size), dtype, rng) * (_NOISE / first.size**0.5)
-    rows[1 : len(strongest) + 1] += strongest @ candidates
+    # A deviation of the pair is one branch's, times the other's product state.
+    from_a, from_b = np.split(strongest, [len(a.deviations)], axis=1)
+    wanted = (from_a @ a.deviations)[:, :, None] * b.ground
+    wanted += a.ground[:, None] * (from_b @ b.deviations)[:, None]
+    rows[1 : len(strongest) + 1] += wanted.reshape(-1, first.size)
     rows[0] = first.ravel()
     rows = kernels.isometry(rows)[1]
     rows[0] = first.ravel()
-    passed = (rows[1:].real @ candidates.T).astype(np.float32) @ reach
+    others = rows[1:].real.reshape(-1, *first.shape)
+    overlaps = [others @ b.ground @ a.deviations.T, a.ground @ others @ b.deviations.T]
+    passed = np.hstack(overlaps).astype(np.float32) @ reach
     basis = np.eye(size)
     edge = _Edge(basis[0], basis[1:], passed, partners, min(a.first, b.first))
     return rows.reshape(size, *first.shape), edge
@@ -112,6 +110,7 @@ def product_state(
     sizes = feasible_sizes(
         topology, leaf_sizes(site_sizes) + [bond] * len(topology.bonds)
     )
+    check_size(topology, sizes, dtype, "Bin or merge the states of its widest columns.")
     starts = np.cumsum([0, *couplings.widths])
     edges: dict[int, _Edge] = {}
     # A branch's sites are taken one after another, so their turns tell them apart.
@@ -157,7 +156,7 @@ def product_state(
 def starting_states(
     rows: Rows | Stream,
     schema: Schema,
-    structure: Any,
+    structure: Structure,
     max_bond: int | None,
     dtype: np.dtype | None,
     rng: np.random.Generator,

@@ -2,58 +2,103 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..backends import hosted
 from ..data.codes import piece_rows
 from ..inference.likelihood import log_prob
-from ..tree.regroup import Truncation, compress
+from ..search.objective import Objective
+from ..search.scores import Score, Selection
+from ..search.walk import Walk
+from ..tree.frozen import Frozen
+from ..tree.moves import compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
+from ..tree.truncation import Truncation
 from .clustering import cluster
 from .couplings import Couplings, smoothed_marginal
 from .filling import Filler
-from .history import Budget, Record
-from .recipe import Recipe
+from .history import Budget, History, Record, TimeUp
 from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
 from .rows import Rows
 from .start import product_state
 from .stream import Stream
-from .walker import Walker
+from .task import Task
 
-FIRST_STRENGTH = 0.6
-PASSES = 4
-# A share of the validation NLL.
+# Validation NLLs that differ by less than this share are a tie.
 _TIE = 5e-4
-_MOST_SWEEP_ROWS = 16384
-_LEAST_SWEEP_ROWS = 1024
-_MESSAGE_ENTRIES = 1 << 26
-_SCORED_ROWS = 16384
-_SCORED_PARTIAL_ROWS = 1024
+# The training NLL is taken on at most this many rows, or fewer if they have holes.
+_SCORED_ROWS, _SCORED_PARTIAL_ROWS = 16384, 1024
+
+
+class Plan(NamedTuple):
+    """What one sweep may do. A recipe reads the parts that it has a use for.
+
+    ``temperature`` is the relative noise on the scores of rival pairings, and a
+    ``gentle`` sweep fits each tensor only a little.
+    """
+
+    rewire: bool = True
+    grow: bool = True
+    temperature: float = 0.0
+    gentle: bool = False
+
+
+class Recipe(Protocol):
+    """A way to train: the default, or the paper's.
+
+    Attributes
+    ----------
+    revisit, most_entries
+        As in ``Walk``.
+    first_strength : float
+        Of the ridge, for an untrained tree. Zero if the recipe has none.
+    """
+
+    revisit: bool
+    most_entries: int
+    first_strength: float
+
+    def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
+        """``state`` in the precision to work in, or an error if it is too large."""
+
+    def batch_rows(self, state: TreeState, n_rows: int) -> int:
+        """How many distinct rows a sweep takes, unless the user has said."""
+
+    def sweep(
+        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: Callable[[], None]
+    ) -> tuple[Objective, Selection | None]:
+        """What a sweep on ``batch`` improves, and how it rewires."""
+
+    def run(self, trainer: Trainer, budget: Budget) -> Snapshot | None:
+        """Train to the end. Returns the best tree on the task's judging rows."""
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What the user chose. A ``learning_rate`` selects the paper's recipe.
+class Rules:
+    """The options as they apply to one tree.
 
-    ``states`` counts each site's states that stand for a value. ``clustered``
-    says that the starting structure came from the training rows, and ``variant``
-    that the tree is one of several that should differ.
+    ``clustered`` says that its starting structure came from the training rows.
     """
 
-    states: tuple[int, ...]
     max_bond: int
-    rewire: bool = True
-    batch_size: int | None = None
-    learning_rate: float | None = None
-    restart: bool = False
-    clustered: bool = False
-    variant: bool = False
+    rewire: bool
+    restart: bool
+    clustered: bool
+    batch_size: int | None
+    score: Score
+    frozen: Frozen
+
+    @property
+    def may_recluster(self) -> bool:
+        return self.rewire and not self.frozen
 
 
 @dataclass(frozen=True)
@@ -67,7 +112,9 @@ class Snapshot:
 
 
 class Trainer:
-    """One tree under training.
+    """One tree under training. Only its own methods change it.
+
+    It calls ``on_record`` after each sweep or refinement, and ``on_step`` during them.
 
     Attributes
     ----------
@@ -79,164 +126,175 @@ class Trainer:
         Of the last record, on ``valid`` or else on the training rows.
     warm : bool
         Whether the tensors have been fitted, so that their BMI means something.
-    temperature : float
-        The relative noise in the next sweep's choice of pairings.
-    passes : int
-        The most conjugate-gradient passes in its updates.
     """
 
     def __init__(
         self,
         state: TreeState,
-        sizes: Sequence[int],
-        settings: Settings,
+        task: Task,
+        rules: Rules,
+        recipe: Recipe,
         rng: np.random.Generator,
-        history: Sequence[Record] = (),
+        records: Sequence[Record] = (),
+        on_record: Callable[[], None] = lambda: None,
+        on_step: Callable[[], None] = lambda: None,
     ) -> None:
-        self.sizes, self.settings, self.rng = sizes, settings, rng
-        self.history = list(history)
-        self.strength = (history and history[-1].ridge) or FIRST_STRENGTH
-        self.temperature, self.passes = 0.0, PASSES
-        self.offsets = (0.0, 0.0)
-        self.on_record: Callable[[], None] = lambda: None
-        self.on_step: Callable[[], None] = lambda: None
-        self.best: Snapshot | None = None
-        self.seconds = history[-1].seconds if history else 0.0
-        self.clock = time.perf_counter()
-        self.warm = bool(history)
-        self.restart(state)
-
-    def restart(self, state: TreeState) -> None:
-        """Go on from another state."""
-        state = state.copy()
-        state.canonize(state.centre)
-        if (
-            max(map(state.size, state.topology.bonds), default=0)
-            > self.settings.max_bond
-        ):
-            smaller = state.to_host()
-            compress(smaller, Truncation(self.settings.max_bond, 0.0))
-            state = smaller.beside(state)
-        self.walker = Walker(state, self.rng)
-        self.sweeping = False
-
-    def start_over(self, recluster: bool) -> None:
-        """Go on from the product of the marginals."""
-        settings = self.settings
-        couplings = Couplings.measure(self.rows, self.sizes, self.rng, settings.variant)
-        topology = (
-            cluster(couplings.links()) if recluster else self.state.topology.copy()
+        self.task, self.rules, self.recipe, self.rng = task, rules, recipe, rng
+        self._on_record, self._on_step = on_record, on_step
+        self.history, self.warm = History(records), bool(records)
+        self.strength = recipe.first_strength and (
+            (records and records[-1].ridge) or recipe.first_strength
         )
-        dtype = self.state.dtype
-        state = product_state(topology, couplings, settings.max_bond, dtype, self.rng)
-        self.restart(state.beside(self.state))
-        self.warm, self.latest_nll, self.strength = False, math.inf, FIRST_STRENGTH
-
-    def is_product(self) -> bool:
-        _, weights = Rooted.from_state(self.state).in_schmidt_basis()
-        return all(w[1:].sum() < 1e-6 for w in weights.values())
-
-    def gain(self) -> float:
-        """The share of the marginals' NLL that the state saves on training rows."""
-        counts, total = self.scored.counts(self.sizes), self.scored.total
-        independent = -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / total
-        return 1 - self.train_nll() / max(independent, 1e-9)
-
-    def valid_nll(self) -> float:
-        assert self.valid is not None
-        return self._nll(Rooted.from_state(self.state), self.valid)
-
-    def train_nll(self) -> float:
-        return self._nll(Rooted.from_state(self.state), self.scored)
+        self.restart(recipe.prepared(state, rules, len(task.rows)))
+        self.use(task.rows, task.valid)
 
     @property
     def state(self) -> TreeState:
-        return self.walker.state
+        return self.walk.state
+
+    @property
+    def rows(self) -> Rows | Stream:
+        """The rows in training, with a copy for each filling of one that has holes."""
+        return self._filler.rows
 
     def use(self, rows: Rows | Stream, valid: Rows | None) -> None:
         """Train on ``rows`` from now on, and judge on ``valid``."""
-        self.filler = Filler(rows)
-        self.distinct, self.rows, self.valid = rows, self.filler.rows, valid
-        most = _SCORED_PARTIAL_ROWS if self.filler.has_holes else _SCORED_ROWS
+        self._filler, self.valid = Filler(rows), valid
+        most = _SCORED_PARTIAL_ROWS if self._filler.has_holes else _SCORED_ROWS
         if isinstance(rows, Stream):
-            most = min(most, piece_rows(len(self.sizes)))
-        self.scored = rows.batch(most, self.rng)
-        self.best, self.latest_nll, self.sweeping = None, math.inf, False
+            most = min(most, piece_rows(len(self.task.sizes)))
+        self._scored = rows.batch(most, self.rng)
+        self.best: Snapshot | None = None
+        self.latest_nll = math.inf
+        self._sweeping = False
+
+    def restart(self, state: TreeState) -> None:
+        """Go on from another state."""
+        rules, recipe, fixed = self.rules, self.recipe, self.rules.frozen.bonds
+        state = rules.frozen.restore(state)
+        free = [bond for bond in state.topology.bonds if bond not in fixed]
+        if any(state.size(bond) > rules.max_bond for bond in free):
+            smaller = TreeState(state.topology, hosted(state.tensors), state.centre)
+            compress(smaller, Truncation(rules.max_bond, 0.0), free)
+            state = rules.frozen.restore(smaller.to_backend(state.tensors[0]))
+        self.walk = Walk(state, self.rng, fixed, recipe.revisit, recipe.most_entries)
+        self._sweeping = False
+
+    def start_over(self, recluster: bool) -> None:
+        """Go on from the product of the marginals."""
+        task, old = self.task, self.state
+        couplings = Couplings.measure(self.rows, task.sizes, self.rng, task.variant)
+        recluster = recluster and self.rules.may_recluster
+        topology = cluster(couplings.links()) if recluster else old.topology.copy()
+        state = product_state(
+            topology, couplings, self.rules.max_bond, old.dtype, self.rng
+        )
+        self.restart(state.to_backend(old.tensors[0]))
+        self.warm, self.latest_nll = False, math.inf
+        self.strength = self.recipe.first_strength
+
+    def recover(self) -> None:
+        """Make the state whole again after an interrupt."""
+        self.restart(self.state.salvaged())
+
+    def return_to_best(self) -> None:
+        if self.best is not None:
+            self.strength, self.latest_nll = self.best.strength, self.best.nll
+            self.restart(self.best.state)
+
+    def scale_strength(self, factor: float) -> None:
+        self.strength *= factor
+
+    def assess(self, least_gain: float) -> float:
+        """Return the `gain`. Past ``least_gain``, a tree that links sites is warm."""
+        gain = self.gain()
+        self.warm = gain > least_gain and any(
+            weights[1:].sum() >= 1e-6
+            for weights in Rooted.from_state(self.state).in_schmidt_basis()[1].values()
+        )
+        return gain
+
+    def gain(self) -> float:
+        """The share of the marginals' NLL that the state saves on training rows."""
+        counts, total = self._scored.counts(self.task.sizes), self._scored.total
+        independent = -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / total
+        return 1 - self.nll() / max(independent, 1e-9)
+
+    def nll(self, rows: Rows | None = None, rooted: Rooted | None = None) -> float:
+        """Of the state, or its ``rooted`` form, by default on the training rows."""
+        rows, rooted = rows or self._scored, rooted or Rooted.from_state(self.state)
+        return -rows.mean(log_prob(rooted, rows.codes))
 
     @property
     def sweep_rows(self) -> int:
         """How many distinct rows a sweep uses."""
-        size = self.settings.batch_size
-        if size is None and self.settings.learning_rate is None:
-            components = sum(map(self.state.size, self.state.topology.bonds))
-            size = _MESSAGE_ENTRIES // max(components, 1)
-            size = max(_LEAST_SWEEP_ROWS, min(size, _MOST_SWEEP_ROWS))
-        return min(size or len(self.rows), len(self.rows))
+        n_rows, given = len(self.rows), self.rules.batch_size
+        return min(given or self.recipe.batch_rows(self.state, n_rows), n_rows)
 
     @property
     def sweep_total(self) -> float:
         """How many rows those count for."""
         return self.rows.total * self.sweep_rows / len(self.rows)
 
-    def _begin_sweep(self) -> None:
-        settings = self.settings
-        batch = self.filler.draw(
+    def _begin_sweep(self, plan: Plan, on_work: Callable[[], None]) -> None:
+        batch = self._filler.draw(
             self.sweep_rows, lambda: Rooted.from_state(self.state), self.rng
         )
-        if settings.learning_rate is None:
-            ridge = Ridge(self.strength, self.sweep_total)
-            self.recipe = Recipe.adaptive(
-                settings.max_bond, ridge, self.temperature, self.passes
-            )
-            batch = batch.smoothed(self.settings.states, self.rng)
-        else:
-            self.recipe = Recipe.paper(settings.max_bond, settings.learning_rate)
-        self.walker.load(batch)
-        self.rewirings = 0
-        self.sweeping = True
+        plan = plan._replace(rewire=plan.rewire and self.rules.rewire)
+        objective, self._selection = self.recipe.sweep(self, batch, plan, on_work)
+        self.walk.begin(objective, on_work)
+        self._sweeping, self._rewirings = True, 0
 
-    def step(self, rewire: bool = True, grow: bool = True) -> bool:
-        """Update the next bond. Returns whether it was rewired."""
-        if not self.sweeping:
-            self._begin_sweep()
-        walker, recipe = self.walker, self.recipe
-        if not walker.visited:
-            for _ in range(recipe.updates):
-                walker.improve_centre(recipe.solver)
-            return False
-        # The default passes through the bonds that this sweep has already fitted.
-        direct = recipe.ridge is not None
-        while direct and walker.bond not in walker.waiting:
-            walker.advance(walker.pair(), direct)
-        # An underfitted bond carries little information, whatever its pairing.
-        rewire = rewire and self.settings.rewire and (self.warm or not direct)
-        pair, rewired = recipe.step(
-            walker.pair(), walker.weights, rewire, grow, self.rng
-        )
-        walker.advance(pair, direct)
-        self.rewirings += rewired
+    def _step(self) -> bool:
+        choice = self.walk.step(self._selection)
+        rewired = choice is not None and choice.pairing > 0
+        self._rewirings += rewired
+        self._on_step()
         return rewired
 
-    def end_sweep(self) -> Record:
-        self.sweeping, self.warm, self.passes = False, True, PASSES
-        return self._record("sweep", self.rewirings)
+    def _end_sweep(self, hot: bool = False) -> Record:
+        self._sweeping, self.warm = False, True
+        return self._record(
+            "sweep", self._rewirings, ties_win=self._rewirings > 0 and not hot
+        )
 
-    def sweep(self, budget: Budget, rewire: bool = True, grow: bool = True) -> Record:
-        """Step until every bond has been reached, or the time is up."""
-        while True:
-            self.step(rewire, grow)
-            self.on_step()
-            if not self.walker.waiting or budget.seconds <= 0:
-                budget.count_sweep()
-                return self.end_sweep()
+    def step(self) -> bool:
+        """Update the next bond. Returns whether it was rewired."""
+        if not self._sweeping:
+            self._begin_sweep(Plan(), lambda: None)
+        rewired = self._step()
+        if not self.walk.waiting:
+            self._end_sweep()
+        return rewired
 
-    def refine(self, steps: int, budget: Budget, widening: float = 1.0) -> Record:
+    def sweep(self, budget: Budget, plan: Plan | None = None) -> int:
+        """Step until every bond has been reached, or the time is up.
+
+        Returns the number of rewirings. With no ``plan``, it finishes a begun sweep.
+        """
+        steps = 0
+        with contextlib.suppress(TimeUp):
+            if plan is not None or not self._sweeping:
+                self._begin_sweep(plan or Plan(), budget.check_time)
+            while not steps or self.walk.waiting:
+                budget.check_time()
+                self._step()
+                steps += 1
+        budget.count_sweep()
+        if not steps:
+            self._sweeping = False
+            return 0
+        return self._end_sweep(hot=bool(plan and plan.temperature)).rewirings
+
+    def refine(self, steps: int, budget: Budget, widening: float = 1.0) -> None:
         """Anneal all tensors together for ``steps``, or for the time that is left."""
-        state = self.state
+        if budget.seconds <= 0:
+            return
+        state, frozen = self.state, self.rules.frozen
         if widening > 1:
-            state = widened(state, widening, self.settings.max_bond, self.rng)
+            state = widened(state, widening, self.rules.max_bond, frozen, self.rng)
         ridge = Ridge(self.strength, self.rows.total)
-        refiner = Refiner(state, ridge)
+        refiner = Refiner(state, ridge, frozen)
         seconds, taken = budget.seconds, 0
 
         def progress() -> float:
@@ -247,64 +305,49 @@ class Trainer:
 
         batches = (
             codes
-            for rows, draws in self.filler.windows(lambda: refiner.rooted, self.rng)
+            for rows, draws in self._filler.windows(lambda: refiner.rooted, self.rng)
             for codes in minibatches(
-                rows.smoothed(self.settings.states, self.rng), draws, self.rng
+                rows.smoothed(self.task.states, self.rng), draws, self.rng
             )
         )
         while refiner.round(batches, progress):
-            self.on_step()
-        self.restart(refiner.rooted.truncated(ridge.bond_size))
+            self._on_step()
+        self.restart(refiner.rooted.truncated(ridge.bond_size, frozen.bonds))
         self.warm = True
         budget.count_sweep(hurried=taken < steps)
-        return self._record("refine", 0, steps)
-
-    def _nll(self, rooted: Rooted, rows: Rows) -> float:
-        return -rows.mean(log_prob(rooted, rows.codes))
+        self._record("refine", 0, steps)
 
     def consider(
-        self, refined_steps: int = 0, rewired: bool = False
+        self, refined_steps: int = 0, ties_win: bool = False
     ) -> tuple[Rooted, float | None]:
-        """Score the state on ``valid``, and keep it if it is the best."""
+        """Score the state on ``valid``, and keep it if it is the best.
+
+        Where the bonds are ample, a wrong pairing costs no likelihood. So a tree that
+        was just rewired, whose information flows better, wins a tie.
+        """
         rooted = Rooted.from_state(self.state)
-        nll = None if self.valid is None else self._nll(rooted, self.valid)
+        nll = None if self.valid is None else self.nll(self.valid, rooted)
         lowest = math.inf if self.best is None else self.best.nll
-        # Where the bonds are ample, a wrong pairing costs no likelihood. So a tie
-        # goes to the tree whose information flows better.
-        bar = lowest * (1 + _TIE) if rewired else lowest
-        if nll is None or self.best is None or nll < bar:
+        if nll is None or self.best is None or nll < lowest * (1 + _TIE * ties_win):
             lowest = lowest if nll is None else min(nll, lowest)
             self.best = Snapshot(
                 self.state.copy(), lowest, self.strength, refined_steps
             )
         return rooted, nll
 
-    def _record(self, stage: str, rewirings: int, refined_steps: int = 0) -> Record:
-        rooted, valid_nll = self.consider(
-            refined_steps, rewirings > 0 and not self.temperature
-        )
-        train_nll = self._nll(rooted, self.scored)
+    def _record(
+        self, stage: str, rewirings: int, refined_steps: int = 0, ties_win: bool = False
+    ) -> Record:
+        rooted, valid_nll = self.consider(refined_steps, ties_win)
+        train_nll = self.nll(rooted=rooted)
         self.latest_nll = train_nll if valid_nll is None else valid_nll
-        now = time.perf_counter()
-        self.seconds, self.clock = self.seconds + now - self.clock, now
-        record = Record(
-            len(self.history) + 1,
+        train_offset, valid_offset = self.task.offsets
+        record = self.history.add(
             stage,
-            train_nll + self.offsets[0],
-            None if valid_nll is None else valid_nll + self.offsets[1],
+            train_nll + train_offset,
+            None if valid_nll is None else valid_nll + valid_offset,
             rewirings,
-            self.seconds,
-            self.strength if self.settings.learning_rate is None else 0.0,
+            self.strength,
         )
-        self.history.append(record)
-        self.on_record()
+        self._on_record()
         return record
-
-    def recover(self) -> None:
-        """Make the state whole again after an interrupt."""
-        self.restart(self.walker.salvage())
-
-    def return_to_best(self) -> None:
-        if self.best is not None:
-            self.strength, self.latest_nll = self.best.strength, self.best.nll
-            self.restart(self.best.state)

@@ -1,192 +1,153 @@
-"""The moves that change a tree's structure, on quimb tensors of any backend."""
+"""The move: merge two tensors, split them another way, and reconnect the halves.
+
+The public operators, training, ``disentangle`` and the conversions all run this.
+A half has the bond as its first axis.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-import quimb.tensor as qtn
+import autoray as ar
+from quimb.tensor import decomp
 
-from ..limits import check_count
+from ..backends import Array, contiguous
+from .state import TreeState, unit
+from .topology import Topology
+from .truncation import Truncation
 
-Pair = tuple[qtn.Tensor, qtn.Tensor]
+PAIRINGS = ((0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 1, 2))
+"""Orders of the branches ``a, b, c, d`` for ``ab|cd``, ``ac|bd`` and ``ad|bc``."""
 
-
-def _ends(tn: qtn.TensorNetwork, bond: str) -> Pair:
-    if bond not in tn.ind_map:
-        raise ValueError(f"The network has no index {bond!r}: see tn.inner_inds().")
-    tensors = [tn.tensor_map[tid] for tid in sorted(tn.ind_map[bond])]
-    if len(tensors) != 2:
-        raise ValueError(
-            f"{bond!r} is not a bond: {len(tensors)} tensor(s) hold it, not two."
-        )
-    for ind in qtn.bonds(*tensors):
-        if len(tn.ind_map[ind]) != 2:
-            raise ValueError(f"The index {ind!r} joins more than two tensors.")
-    return tensors[0], tensors[1]
+MAX_MERGE = 2**26
+"""The most entries that two merged tensors may have."""
 
 
-def _open_inds(left: qtn.Tensor, right: qtn.Tensor) -> list[str]:
-    shared = qtn.bonds(left, right)
-    return [ind for ind in (*left.inds, *right.inds) if ind not in shared]
+class TooLargeError(ValueError):
+    """A move would need a tensor past its limit."""
 
 
-def merge_edge(tn: qtn.TensorNetwork, bond: str) -> qtn.Tensor:
-    """Contract the two tensors on a bond. The network is not changed.
+def merge(left: Array, right: Array) -> Array:
+    """``sum(left[k, a, b] * right[k, c, d])`` as ``[a, b, c, d]``, for any rank."""
+    matrix = left.reshape(len(left), -1).T @ right.reshape(len(right), -1)
+    return matrix.reshape(*left.shape[1:], *right.shape[1:])
 
-    Parameters
-    ----------
-    tn : TensorNetwork
-    bond : str
-        The name of an inner index.
 
-    Returns
-    -------
-    Tensor
-        With the tags of both. Its indices are the first tensor's other ones
-        and then the second's: ``(a, b, c, d)`` in a tree of rank-3 tensors.
+def unfold(merged: Array, order: Sequence[int], n_left: int = 2) -> Array:
+    """A matrix with the first ``n_left`` axes of ``order`` as its rows."""
+    rows = math.prod(merged.shape[axis] for axis in order[:n_left])
+    return ar.do("transpose", merged, tuple(order)).reshape(rows, -1)
+
+
+def split(
+    merged: Array, order: Sequence[int], n_left: int = 2, **options: Any
+) -> tuple[Array, Array]:
+    """Undo `merge`, between the first ``n_left`` axes of ``order`` and the others.
+
+    The ``options`` are those of quimb's ``array_split``.
     """
-    left, right = _ends(tn, bond)
-    return qtn.tensor_contract(
-        left, right, output_inds=_open_inds(left, right), preserve_tensor=True
-    )
-
-
-def _split(merged: qtn.Tensor, left_inds: Sequence[str], **split_opts: Any) -> Pair:
-    options = {"cutoff": 0.0, "absorb": "right", **split_opts}
-    if options["absorb"] not in ("left", "right", "both"):
-        raise ValueError("A move needs absorb='left', 'right' or 'both'.")
-    if options.get("max_bond") is not None:
-        check_count("max_bond", options["max_bond"])
-    return qtn.tensor_split(merged, left_inds, get="tensors", **options)
-
-
-def _pairings(branches: Sequence[str | Sequence[str]]) -> list[tuple[str, ...]]:
-    groups = [(b,) if isinstance(b, str) else tuple(b) for b in branches]
-    if len(groups) != 4:
-        raise ValueError(
-            f"A three-way split needs four branches, not {len(groups)}: group the "
-            "indices with branches=, or give reconnect the indices to keep together."
-        )
-    return [groups[0] + partner for partner in groups[1:]]
-
-
-def three_way_split(
-    merged: qtn.Tensor,
-    *,
-    branches: Sequence[str | Sequence[str]] | None = None,
-    max_bond: int | None = None,
-    cutoff: float = 0.0,
-    **split_opts: Any,
-) -> list[Pair]:
-    """Split a tensor with four branches in each of the three possible ways.
-
-    Parameters
-    ----------
-    merged : Tensor
-        Usually from `merge_edge`.
-    branches : sequence of four indices or groups of indices, optional
-        ``(a, b, c, d)``. By default the tensor's own four indices.
-    max_bond : int, optional
-    cutoff : float
-        Nothing is truncated by default. A truncation is optimal only if the
-        tree is canonical around the merged bond.
-    **split_opts
-        For ``quimb.tensor.tensor_split``, such as ``bond_ind`` or ``absorb``.
-        The left tensor is an isometry by default.
-
-    Returns
-    -------
-    list of (Tensor, Tensor)
-        The splits ``ab|cd``, ``ac|bd`` and ``ad|bc``. After `merge_edge`, the
-        first is the pairing that the tree has now.
-    """
-    pairings = _pairings(merged.inds if branches is None else branches)
-    if branches is not None:
-        given = [i for b in branches for i in ((b,) if isinstance(b, str) else b)]
-        if sorted(given) != sorted(merged.inds):
-            raise ValueError(f"The branches must hold each of {merged.inds} once.")
-    return [
-        _split(merged, left_inds, max_bond=max_bond, cutoff=cutoff, **split_opts)
-        for left_inds in pairings
-    ]
+    # quimb compiles its SVD once for each memory layout.
+    matrix = contiguous(unfold(merged, order, n_left))
+    left, _, right = decomp.array_split(matrix, **options)
+    shape = [merged.shape[axis] for axis in order]
+    return left.T.reshape(-1, *shape[:n_left]), right.reshape(-1, *shape[n_left:])
 
 
 def reconnect(
-    tn: qtn.TensorNetwork,
-    bond: str,
-    split: int | Sequence[str] | Pair,
-    **split_opts: Any,
-) -> qtn.TensorNetwork:
-    """Replace the two tensors on a bond by another split of them, in place.
+    state: TreeState, bond: int, centre: Array, isometry: Array, edges: Sequence[int]
+) -> int:
+    """Put two halves on ``bond``, and return the centre's node.
 
-    The network, its two `Tensor` objects and the bond keep their identity.
-    Each site's tag follows its index, and other tags stay where they are.
-
-    Parameters
-    ----------
-    tn : TensorNetwork
-    bond : str
-        The name of an inner index.
-    split : int, sequence of str, or (Tensor, Tensor)
-        A pair from `three_way_split`, perhaps improved since; its position 0,
-        1 or 2 in that list; or the indices to gather on one tensor, which
-        works for any rank.
-    **split_opts
-        As for `three_way_split`, unless ``split`` is a pair of tensors.
-
-    Returns
-    -------
-    TensorNetwork
-        ``tn`` itself.
+    ``edges`` are the centre's two other edges, and then the isometry's.
     """
-    ends = _ends(tn, bond)
-    outer = _open_inds(*ends)
-    if not isinstance(split, Sequence):
-        if split not in (0, 1, 2):
-            raise ValueError(f"split must be 0, 1 or 2, not {split!r}.")
-        split = _pairings(outer)[split]
-    members: list[Any] = [split] if isinstance(split, str) else list(split)
-    if all(isinstance(member, str) for member in members):
-        if not set() < set(members) < set(outer):
-            raise ValueError(f"Gather some, but not all, of {outer}; got {members}.")
-        members = list(_split(merge_edge(tn, bond), members, **split_opts))
-    elif split_opts:
-        raise ValueError(f"{list(split_opts)} cannot apply to a finished split.")
-    new_bond = _checked_bond(members, {ind: tn.ind_size(ind) for ind in outer})
+    topology, legs, tensors = state.topology, state.topology.legs, state.tensors
+    near, far = topology.ends[bond]
+    if edges[0] not in legs[near]:
+        near, far = far, near
+    placed = [bond, *edges[:2]], [bond, *edges[2:]], centre, isometry
+    legs[near], legs[far], tensors[near], tensors[far] = placed
+    topology.follow_legs(near, far)
+    state.centre = near
+    return near
 
-    # Each tensor object takes the half that has more of its old indices.
-    kept = [len(set(ends[0].inds) & set(half.inds) - {bond}) for half in members]
-    if kept[1] > kept[0]:
-        members.reverse()
-    site_tags = _site_tags(tn, outer)
-    moving = {tag for tag in site_tags.values() if any(tag in t.tags for t in ends)}
-    for tensor, half in zip(ends, members, strict=True):
-        tensor.modify(
-            data=half.data,
-            inds=[bond if ind == new_bond else ind for ind in half.inds],
-            tags=[tag for tag in tensor.tags if tag not in moving]
-            + [site_tags[ind] for ind in half.inds if site_tags.get(ind) in moving],
+
+def compress(
+    state: TreeState,
+    truncation: Truncation,
+    only: Iterable[int] | None = None,
+    keep_norm: bool = True,
+) -> None:
+    """Truncate bonds one by one, each in the canonical form around it."""
+    chosen = set(state.topology.bonds if only is None else only)
+    options = truncation.options(state.tensors[0])
+    for _, edge in state.topology.descent(0):
+        if edge in chosen:
+            node = state.move_centre(state.topology.ends[edge])
+            rest, isometry = split(state.facing(node, edge), (0, 1, 2), 1, **options)
+            rest, lost = unit(rest)
+            state.centre = state.hand_over(node, edge, isometry, rest)
+            if not keep_norm:
+                state.exponent = state.exponent + lost
+
+
+def _gather(
+    state: TreeState, bond: int, pair: Sequence[int], truncation: Truncation, limit: int
+) -> None:
+    """Make the move on ``bond`` that puts the edges ``pair`` on the centre."""
+    ends = state.topology.ends[bond]
+    state.move_centre(ends)
+    left, right = (state.facing(node, bond) for node in ends)
+    if math.prod(shape := (*left.shape[1:], *right.shape[1:])) > limit:
+        raise TooLargeError(
+            f"The new structure needs a tensor of shape {shape}, past the limit of "
+            f"{limit:,} entries."
         )
-    return tn
+    edges = [edge for node in ends for edge in state.topology.others(node, bond)]
+    order = sorted(range(4), key=lambda axis: edges[axis] not in pair)
+    centre, isometry = split(merge(left, right), order, **truncation.options(left))
+    reconnect(state, bond, unit(centre)[0], isometry, [edges[axis] for axis in order])
 
 
-def _checked_bond(pair: Sequence[Any], sizes: dict[str, int]) -> str:
-    """The one index between ``pair``, which must otherwise have these sizes."""
-    if len(pair) != 2 or not all(isinstance(half, qtn.Tensor) for half in pair):
-        raise ValueError("split must be 0, 1, 2, some indices, or two tensors.")
-    left, right = pair
-    shared = list(qtn.bonds(left, right))
-    if len(shared) != 1 or left.ind_size(shared[0]) != right.ind_size(shared[0]):
-        raise ValueError("The two tensors must share exactly one index, of one size.")
-    found = {i: t.ind_size(i) for t in pair for i in t.inds if i != shared[0]}
-    if found != sizes:
-        raise ValueError(f"The split has the indices {found}; the bond has {sizes}.")
-    return shared[0]
+def restructure(
+    state: TreeState,
+    target: Topology,
+    truncation: Truncation,
+    limit: int,
+    root: int = 0,
+) -> TreeState:
+    """The same vector on ``target``, assembled from its leaves to ``root``.
 
+    The result has the node, edge and axis numbers of ``target``. No tensor on
+    the way may have more than ``limit`` entries.
+    """
+    state = state.copy()
+    topology = state.topology
+    edge_of = {leaf: leaf for leaf in range(target.n_leaves)}
+    # The target's node for each node that is in its final place.
+    placed: dict[int, int] = {}
 
-def _site_tags(tn: qtn.TensorNetwork, inds: Sequence[str]) -> dict[str, str]:
-    if not isinstance(tn, qtn.TensorNetworkGenVector):
-        return {}
-    pairs = zip(tn.site_inds, tn.site_tags, strict=True)
-    return {ind: tag for ind, tag in pairs if ind in inds}
+    def holder(edge: int) -> int:
+        return next(node for node in topology.ends[edge] if node not in placed)
+
+    for goal, up in reversed(target.descent(root)):
+        children = (edge_of[edge] for edge in target.others(goal, up))
+        # Carrying the subtree to the site crosses only cuts that a chain needs.
+        fixed, moving = sorted(
+            children, key=lambda e: (e >= target.n_leaves, state.size(e))
+        )
+        path = topology.path(holder(moving), [holder(fixed)])
+        for edge, onward in zip(path, [*path[1:], fixed], strict=False):
+            _gather(state, edge, (moving, onward), truncation, limit)
+        node = holder(fixed)
+        (edge_of[up],) = set(topology.legs[node]) - {fixed, moving}
+        placed[node] = goal
+    placed[holder(edge_of[target.legs[root][0]])] = root
+
+    tensors = list(state.tensors)
+    for node, goal in placed.items():
+        axes = [topology.legs[node].index(edge_of[edge]) for edge in target.legs[goal]]
+        tensors[goal] = ar.do("transpose", state.tensors[node], tuple(axes))
+    centre = None if state.centre is None else placed[state.centre]
+    return TreeState(target.copy(), tensors, centre, state.exponent)

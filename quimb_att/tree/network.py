@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
 from numpy.typing import DTypeLike
 
-from ..kernels import contiguous, on_device, resident, to_host
+from ..backends import (
+    Array,
+    astype,
+    contiguous,
+    differentiable,
+    dtype_of,
+    is_tracked,
+    to_backend,
+    to_host,
+)
 from .state import TreeState
 from .topology import MIN_LEAVES, Topology
 
 NODE_TAG = "T{}"
 DTYPES = ("float32", "float64", "complex64", "complex128")
+# Norms beyond 10 to the plus or minus this are kept in ``tn.exponent``.
+MAX_INLINE_EXPONENT = 6
 _WAY_BACK = (
     "If it has no loop, BornTree.from_tn(tn) rebuilds the tree exactly. To avoid "
     "loops, apply gates with contract='split', which works on any sites; to remove "
@@ -95,64 +104,79 @@ def read_layout(tn: qtn.TensorNetworkGenVector) -> Layout:
     return _layout(tuple(t.inds for t in tn.tensor_map.values()), tn.site_inds)
 
 
-def to_backend(array: Any, like: Any) -> Any:
-    """An array of ours on the backend and device of ``like``."""
-    if on_device(array):
-        return array.tensor
-    backend = ar.infer_backend(like)
-    if backend == "jax":
-        return sys.modules["jax"].device_put(np.array(array), like.device)
-    if backend != "torch":
-        return array
-    return ar.do("asarray", np.array(array), device=like.device, like=backend)
+def read_state(
+    tn: qtn.TensorNetworkGenVector,
+    place: Callable[[Sequence[Array]], list[Array]] = differentiable,
+) -> TreeState:
+    """The vector ``tn`` in one floating dtype, with no gauge assumed.
 
-
-def read_state(tn: qtn.TensorNetworkGenVector, host: bool = True) -> TreeState:
-    """The arrays of ``tn`` in one floating dtype, with no gauge assumed.
-
-    Without ``host``, those on a GPU stay there.
+    ``place`` says where its arrays are worked on: see ``backends``.
     """
-    layout = read_layout(tn)
-    tensors = list(map(to_host, tn.arrays)) if host else resident(tn.arrays)
-    dtypes = {tensor.dtype for tensor in tensors}
+    layout, tensors = read_layout(tn), place(tn.arrays)
+    dtypes = set(map(dtype_of, tensors))
     dtype = np.result_type(np.float32, *dtypes)
     if dtypes != {dtype}:
-        tensors = [tensor.astype(dtype) for tensor in tensors]
+        tensors = [astype(tensor, dtype) for tensor in tensors]
     if layout.n_sites < MIN_LEAVES:
         tensors = [tensors[0].reshape((*tensors[0].shape, 1, 1)[:3])]
-    return TreeState(layout.topology.copy(), tensors)
+    tracked = is_tracked(tn.exponent) and is_tracked(tensors[0])
+    exponent = tn.exponent if tracked else float(to_host(tn.exponent).real)
+    return TreeState(layout.topology.copy(), tensors, None, exponent)
+
+
+def split_exponent(exponent: float) -> tuple[float, float]:
+    """``10 ** exponent`` as a factor for one tensor and a network's exponent."""
+    value = float(to_host(exponent))
+    outside = value if abs(value) > MAX_INLINE_EXPONENT else 0.0
+    return 10 ** (exponent - outside), outside
+
+
+@functools.lru_cache(maxsize=32)
+def _tags_by_ind(inds: tuple[str, ...], tags: tuple[str, ...]) -> dict[str, str]:
+    return dict(zip(inds, tags, strict=True))
+
+
+def write_tensors(
+    tn: qtn.TensorNetwork, changes: Sequence[tuple[qtn.Tensor, Array, Sequence[str]]]
+) -> None:
+    """Give each tensor a new array and new indices, on the backend that it had.
+
+    Each site's tag follows its index, and other tags stay where they are.
+    """
+    tags: dict[str, str] = {}
+    if isinstance(tn, qtn.TensorNetworkGenVector):
+        tags = _tags_by_ind(tn.site_inds, tn.site_tags)
+    moving = {tags[ind] for *_, inds in changes for ind in inds if ind in tags}
+    for tensor, array, inds in changes:
+        own = [tag for tag in tensor.tags if tag not in moving]
+        own += [tags[ind] for ind in inds if ind in tags]
+        tensor.modify(data=to_backend(array, tensor.data), inds=inds, tags=own)
 
 
 def write_state(
     tn: qtn.TensorNetworkGenVector,
     state: TreeState,
-    inds: Sequence[str],
+    inds: Sequence[str] | None = None,
     nodes: Iterable[int] | None = None,
     dtype: DTypeLike | None = None,
 ) -> None:
-    """Put ``state`` into the tensors of ``tn``, on their backend and device.
+    """Make ``tn`` the vector ``state``, in its own tensor objects.
 
-    ``inds`` names the edges, as ``Layout.inds`` did when the state was read.
-    Each site's tag follows its index, and other tags stay where they are.
-    ``nodes`` limits the writing to those that have changed.
+    ``inds`` names the edges, as ``Layout.inds`` did when the state was read, and by
+    default as it does now. ``nodes`` limits the writing to those that have changed.
     """
-    site_tags = tn.site_tags
-    moving = set(site_tags)
-    n_sites = len(site_tags)
-    tensors = tn.tensors
+    inds = read_layout(tn).inds if inds is None else inds
+    factor, exponent = split_exponent(state.exponent)
+    tensors, changes = tn.tensors, []
     for node in range(len(tensors)) if nodes is None else nodes:
-        tensor, legs = tensors[node], state.topology.legs[node]
-        array = contiguous(state.tensors[node])
-        array = array if dtype is None else array.astype(dtype, copy=False)
+        legs, array = state.topology.legs[node], contiguous(state.tensors[node])
+        array = array if dtype is None else astype(array, dtype)
+        array = array * factor if node == (state.centre or 0) else array
         edges = [edge for edge in legs if edge < len(inds)]
         shape = [array.shape[legs.index(edge)] for edge in edges]
-        tensor.modify(
-            data=to_backend(array.reshape(shape), tensor.data),
-            inds=[inds[edge] for edge in edges],
-            tags=[tag for tag in tensor.tags if tag not in moving]
-            + [site_tags[edge] for edge in edges if edge < n_sites],
-        )
-    tn.exponent = 0.0
+        changes.append((tensors[node], array.reshape(shape), [inds[e] for e in edges]))
+    write_tensors(tn, changes)
+    tn.exponent = exponent
 
 
 def build_network(

@@ -38,6 +38,20 @@ def leaf_sizes(site_sizes: Sequence[int]) -> list[int]:
     return [*site_sizes, *[1] * (3 - len(site_sizes))]
 
 
+def n_entries(topology: Topology, sizes: Sequence[int]) -> int:
+    """Of all the tensors, on edges of these sizes."""
+    return sum(sizes[a] * sizes[b] * sizes[c] for a, b, c in topology.legs)
+
+
+def check_size(
+    topology: Topology, sizes: Sequence[int], dtype: DTypeLike, remedy: str
+) -> None:
+    """Refuse a tree that would not fit in memory beside one copy of it."""
+    check_memory(
+        2 * n_entries(topology, sizes) * np.dtype(dtype).itemsize, "This tree", remedy
+    )
+
+
 def random_state(
     topology: Topology,
     site_sizes: Sequence[int],
@@ -48,13 +62,9 @@ def random_state(
     """A normalised state with normal entries and bonds of at most ``bond``."""
     wanted = leaf_sizes(site_sizes) + [bond] * len(topology.bonds)
     sizes = feasible_sizes(topology, wanted)
-    entries = sum(sizes[a] * sizes[b] * sizes[c] for a, b, c in topology.legs)
-    check_memory(
-        2 * entries * np.dtype(dtype).itemsize, "This tree", "Use a smaller bond."
-    )
+    check_size(topology, sizes, dtype, "Use a smaller bond.")
     state = TreeState(
         topology,
         [gaussian([sizes[e] for e in legs], dtype, rng) for legs in topology.legs],
     )
-    state.canonize()
-    return state
+    return state.normalised()

@@ -3,64 +3,64 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Generator, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
+import autoray as ar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..kernels import (
-    Program,
-    Step,
-    all_to_host,
-    contiguous,
-    isometry,
-    message,
-    one_hot,
-    principal,
-)
+from .. import kernels
+from ..backends import Array, all_to_host, astype, contiguous, dtype_of
+from ..kernels import Program, Step
+from .plan import hang, levels
 from .state import TreeState, apply_on_axis
 from .topology import Topology
+
+Result = TypeVar("Result")
+
+
+def _batches(steps: list[Step]) -> list[list[int]]:
+    groups = levels(
+        [s[:3] for s in steps], lambda i: kernels.size_class(steps[i].shape)
+    )
+    return [group for level in groups for group in level.values()]
 
 
 @dataclass(frozen=True, eq=False)
 class Rooted:
-    """Isometries ``(out, a, b)``, children first, under one unit matrix.
+    """Isometries ``(out, a, b)`` in the order of `hang`, under one unit matrix.
 
-    That matrix is the last tensor, of shape ``(1, a, b)``. It sits on an edge
-    of the topology, which stays its ``b``, while ``a`` and ``out`` are new
-    edges. ``nodes`` has the topology's node for each of the other tensors.
+    That matrix is the last tensor, of shape ``(1, a, b)``. ``nodes`` has the
+    topology's node for each of the others. ``source``, if known, is the same vector
+    in the user's own numbers, which no change of gauge has rounded.
     """
 
     steps: list[Step]
-    tensors: list[np.ndarray]
+    tensors: list[Array]
     nodes: list[int]
+    source: TreeState | None = None
 
     @classmethod
     def from_state(cls, state: TreeState, edge: int | None = None) -> Rooted:
         """Hang ``state`` from ``edge``, by default one at its centre."""
         state = state.copy()
-        topology = state.topology
-        root = state.canonize(state.centre if edge is None else topology.ends[edge][0])
-        if edge is None:
-            edge = max(topology.legs[root])
-        steps, tensors, nodes = [], [], []
-        for node, out in [*reversed(topology.descent(root)), (root, edge)]:
-            tensor = state.facing(node, out)
-            a, b = topology.others(node, out)
+        root = state.canonize(None if edge is None else state.topology.ends[edge][0])
+        *joins, top = hang(state.topology, root, edge)
+        steps, tensors = [], []
+        for out, a, b, node in joins:
+            tensor = state.facing(node, top.b if node == root else out)
             if tensor.shape[1] > tensor.shape[2]:
                 # The kernels' inner loop runs over the last axis.
-                tensor, a, b = tensor.transpose(0, 2, 1), b, a
-            steps.append(Step(out, a, b, tensor.shape))
+                tensor, a, b = tensor.swapaxes(1, 2), b, a
+            if node == root:
+                rest, tensor = kernels.isometry(tensor)
+            steps.append(Step(out, a, b, tuple(tensor.shape)))
             tensors.append(contiguous(tensor))
-            nodes.append(node)
-        rest, tensors[-1] = isometry(tensors[-1])
-        tensors.append(rest.T[None].copy())
-        new = len(topology.ends)
-        steps[-1] = steps[-1]._replace(out=new, shape=tensors[-2].shape)
-        steps.append(Step(new + 1, new, edge, tensors[-1].shape))
-        return cls(steps, tensors, nodes)
+        tensors.append(contiguous(rest.T[None]))
+        steps.append(Step(*top[:3], tuple(tensors[-1].shape)))
+        return cls(steps, tensors, [join.node for join in joins])
 
     def to_state(self) -> TreeState:
         """The same amplitudes on the original topology, with no gauge assumed."""
@@ -82,32 +82,35 @@ class Rooted:
         """
         if leaf not in self._opened:
             hung = Rooted.from_state(self.to_state(), leaf)
-            top = contiguous(hung.tensors[-1].transpose(2, 1, 0))
-            steps = [*hung.steps[:-1], hung.steps[-1]._replace(shape=top.shape)]
+            top = contiguous(hung.tensors[-1].swapaxes(0, 2))
+            steps = [*hung.steps[:-1], hung.steps[-1]._replace(shape=tuple(top.shape))]
             self._opened[leaf] = Rooted(steps, [*hung.tensors[:-1], top], hung.nodes)
         return self._opened[leaf]
 
-    def ones(self, size: int, rows: int) -> np.ndarray:
-        """A message of ones, on the tensors' device."""
-        ones = np.zeros_like(self.like, shape=(size, rows))
-        ones[:] = 1
-        return ones
+    def ones(self, size: int, rows: int) -> Array:
+        """A message of ones, in the tensors' dtype and on their device."""
+        return ar.do("ones", (size, rows), like=self.like)
 
-    def with_tensors(self, tensors: list[np.ndarray]) -> Rooted:
+    def leaf_message(self, leaf: int, states: Array) -> Array:
+        return kernels.one_hot(states, self.sizes[leaf], self.like)
+
+    def with_tensors(self, tensors: list[Array]) -> Rooted:
         return Rooted(self.steps, tensors, self.nodes)
 
     def astype(self, dtype: DTypeLike) -> Rooted:
-        return self.with_tensors([t.astype(dtype, copy=False) for t in self.tensors])
+        if dtype == self.dtype:
+            return self
+        return replace(self, tensors=[astype(t, dtype) for t in self.tensors])
 
-    def __iter__(self) -> Iterator[tuple[Step, np.ndarray]]:
+    def __iter__(self) -> Iterator[tuple[Step, Array]]:
         return zip(self.steps, self.tensors, strict=True)
 
     @property
     def dtype(self) -> np.dtype:
-        return self.tensors[0].dtype
+        return dtype_of(self.tensors[0])
 
     @property
-    def like(self) -> np.ndarray:
+    def like(self) -> Array:
         """An array on the tensors' device."""
         return self.tensors[0]
 
@@ -126,7 +129,7 @@ class Rooted:
         return self.steps[-1].out
 
     @functools.cached_property
-    def below(self) -> dict[int, tuple[Step, np.ndarray]]:
+    def below(self) -> dict[int, tuple[Step, Array]]:
         """For each inner edge, the step and the tensor that make it."""
         return {step.out: (step, tensor) for step, tensor in self}
 
@@ -138,71 +141,80 @@ class Rooted:
             for edge, size in zip(step[:3], step.shape, strict=True)
         }
 
+    def compiled(self, keep: bool) -> Program:
+        """The steps for the kernels. Only a backward pass must ``keep`` messages."""
+        batches = functools.partial(_batches, self.steps)
+        return Program.from_steps(self.steps, keep, batches)
+
     @functools.cached_property
     def program(self) -> Program:
-        return Program.from_steps(self.steps, self.n_leaves, keep=False)
+        return self.compiled(keep=False)
 
     @functools.cached_property
-    def flat(self) -> np.ndarray:
-        return np.concatenate([tensor.ravel() for tensor in self.tensors])
+    def flat(self) -> Array:
+        return ar.do("concatenate", [tensor.ravel() for tensor in self.tensors])
 
-    def in_schmidt_basis(self) -> tuple[Rooted, dict[int, np.ndarray]]:
+    def in_schmidt_basis(self) -> tuple[Rooted, dict[int, Array]]:
         """The same state in each inner edge's Schmidt basis, and their weights."""
-        weights = {self.top: np.ones(1, np.finfo(self.dtype).dtype)}
-        bases: dict[int, np.ndarray] = {}
+        weights = {self.top: self.ones(1, 1)[0].real}
+        bases: dict[int, Array] = {}
         tensors = []
         for step, tensor in reversed(list(self)):
             if step.out in bases:
                 tensor = apply_on_axis(bases.pop(step.out).T, tensor, 0)
-            weighted = tensor * np.sqrt(weights[step.out])[:, None, None]
+            weighted = tensor * (weights[step.out] ** 0.5)[:, None, None]
             for axis, edge in ((1, step.a), (2, step.b)):
                 if edge >= self.n_leaves:
                     matrix = weighted.swapaxes(0, axis).reshape(step.shape[axis], -1)
-                    values, bases[edge] = principal(matrix @ matrix.conj().T)
-                    weights[edge] = np.maximum(values, 0)
+                    values, bases[edge] = kernels.principal(matrix @ matrix.conj().T)
+                    weights[edge] = values.clip(0)
                     tensor = apply_on_axis(bases[edge].conj().T, tensor, axis)
             tensors.append(tensor)
         return self.with_tensors(tensors[::-1]), weights
 
-    def truncated(self, size: Callable[[np.ndarray], int]) -> TreeState:
+    def truncated(
+        self, size: Callable[[np.ndarray], int], spared: Collection[int] = ()
+    ) -> TreeState:
         """The state with each bond cut to the ``size`` of its Schmidt weights."""
         rooted, weights = self.in_schmidt_basis()
-        spectra = all_to_host(list(weights.values()))
-        kept = dict(zip(weights, map(size, spectra), strict=True))
+        edges = [edge for edge in weights if edge not in spared]
+        spectra = all_to_host([weights[edge] for edge in edges])
+        kept = dict(zip(edges, map(size, spectra), strict=True))
         tensors = [
             tensor[tuple(slice(kept.get(edge)) for edge in step[:3])]
             for step, tensor in rooted
         ]
         return rooted.with_tensors(tensors).to_state()
 
-    def messages(self, states: np.ndarray) -> dict[int, np.ndarray]:
+    def messages(self, states: Array) -> dict[int, Array]:
         """Each edge's message from below, for complete ``(leaves, rows)`` states."""
-        up = {
-            leaf: one_hot(states[leaf], self.sizes[leaf], self.dtype)
-            for leaf in range(self.n_leaves)
-        }
+        up = {leaf: self.leaf_message(leaf, row) for leaf, row in enumerate(states)}
         for step, tensor in self:
-            up[step.out] = message(tensor, up[step.a], up[step.b])
+            up[step.out] = kernels.message(tensor, up[step.a], up[step.b])
         return up
 
-    def environments(self) -> dict[int, np.ndarray]:
+    def environments(self) -> dict[int, Array]:
         """Each edge's ``[bra, ket]`` density from above, with all sites summed."""
-        above = {self.top: np.ones((1, 1), self.dtype)}
+        above, tensordot = (
+            {self.top: self.ones(1, 1)},
+            ar.get_namespace(self.like).tensordot,
+        )
         for step, tensor in reversed(list(self)):
             ket = apply_on_axis(above[step.out], tensor, 0)
             bra = tensor.conj()
-            above[step.a] = np.tensordot(bra, ket, ((0, 2), (0, 2)))
-            above[step.b] = np.tensordot(bra, ket, ((0, 1), (0, 1)))
+            above[step.a] = tensordot(bra, ket, ((0, 2), (0, 2)))
+            above[step.b] = tensordot(bra, ket, ((0, 1), (0, 1)))
         return above
 
 
-def trampoline(visit: Generator[Any, Any, Any]) -> Any:
+def trampoline(visit: Generator[Any, Any, Result]) -> Result:
     """Run a recursion written as generators that yield their sub-calls.
 
     A chain of thousands of sites is deeper than Python's own stack. The generator
     must not be a closure: calling itself is a cycle, which keeps its arrays alive.
     """
-    stack, result = [visit], None
+    stack = [visit]
+    result: Any = None
     while stack:
         try:
             stack.append(stack[-1].send(result))

@@ -10,6 +10,9 @@ import numpy as np
 from ..limits import check_count
 from .topology import Topology
 
+Structure = str | Iterable[Any]
+"""One of ``NAMES``, or nested groups of sites."""
+
 Merges = list[tuple[int, int]]
 NAMES = ("mutual_info", "random", "chain", "balanced")
 
@@ -74,7 +77,7 @@ def _nested_merges(nested: Any, sites: Sequence[Hashable]) -> Merges:
 
 
 def fixed_topology(
-    structure: Any, sites: Sequence[Hashable], rng: np.random.Generator
+    structure: Structure, sites: Sequence[Hashable], rng: np.random.Generator
 ) -> Topology:
     """The topology for a structure that needs no data."""
     n = len(sites)
@@ -94,7 +97,7 @@ def fixed_topology(
     return Topology.from_merges(merges)
 
 
-def image_structure(height: int, width: int, layout: str = "balanced") -> Any:
+def image_structure(height: int, width: int, layout: str = "balanced") -> Structure:
     """A structure for images whose pixels are flattened row by row.
 
     Parameters

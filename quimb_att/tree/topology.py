@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Collection, Iterable, Sequence
 
 NO_NODE = -1
 MIN_LEAVES = 3
@@ -77,14 +78,20 @@ class Topology:
                     stack.append((self.across(node, edge), edge))
         return order[1:]
 
-    def path(self, start: int, stop: int) -> list[int]:
-        """The edges that lead from node ``start`` to node ``stop``."""
-        up = dict(self.descent(stop))
+    def path(self, start: int, goals: Collection[int]) -> list[int]:
+        """The edges from the node ``start`` to the nearest goal, looking no farther."""
+        came_by = {start: NO_NODE}
+        queue = deque([start])
+        while (node := queue.popleft()) not in goals:
+            for edge in self.legs[node]:
+                if edge >= self.n_leaves and edge != came_by[node]:
+                    queue.append(self.across(node, edge))
+                    came_by[queue[-1]] = edge
         edges = []
-        while start != stop:
-            edges.append(up[start])
-            start = self.across(start, up[start])
-        return edges
+        while node != start:
+            edges.append(came_by[node])
+            node = self.across(node, came_by[node])
+        return edges[::-1]
 
     def middle(self) -> int:
         """The node whose farthest node is nearest."""
@@ -96,15 +103,16 @@ class Topology:
             return max(depth, key=depth.__getitem__)
 
         node = farthest(0)
-        diameter = self.path(node, farthest(node))
+        diameter = self.path(node, [farthest(node)])
         for edge in diameter[: len(diameter) // 2]:
             node = self.across(node, edge)
         return node
 
-    def set_legs(self, node: int, edges: Sequence[int]) -> None:
-        """Give ``node`` these edges. A move calls this for both its nodes."""
-        for edge in self.legs[node]:
-            self.ends[edge].remove(node)
-        self.legs[node] = list(edges)
-        for edge in edges:
-            self.ends[edge].append(node)
+    def follow_legs(self, first: int, second: int) -> None:
+        """Bring ``ends`` up to date, after two neighbours have exchanged edges."""
+        pair = first, second
+        for edge in self.legs[first] + self.legs[second]:
+            self.ends[edge] = [node for node in self.ends[edge] if node not in pair]
+        for node in pair:
+            for edge in self.legs[node]:
+                self.ends[edge].append(node)

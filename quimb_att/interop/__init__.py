@@ -1,0 +1,1 @@
+"""The tree as a quimb vector: its methods, gates, and other forms of it."""

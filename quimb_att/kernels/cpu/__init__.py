@@ -1,0 +1,1 @@
+"""The kernels compiled by numba, for NumPy's arrays."""

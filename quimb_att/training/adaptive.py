@@ -1,0 +1,142 @@
+"""The default recipe: bonds that grow along the gradient, and shrink to the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import autoray as ar
+import numpy as np
+
+from .. import kernels
+from ..backends import Array, dtype_of, to_backend
+from ..search.likelihood import Batch, Likelihood, inputs
+from ..search.pair import Half, Pair
+from ..search.scores import ROUNDING, Selection, is_users
+from ..tree.random import gaussian
+from ..tree.state import TreeState
+from ..tree.truncation import Truncation
+from . import schedule
+from .history import Budget
+from .ridge import Ridge
+from .rows import Rows
+from .solver import ConjugateGradients
+from .trainer import Plan, Recipe, Rules, Snapshot, Trainer
+
+# Conjugate-gradient passes in one update of a tensor, and in a gentle one.
+_PASSES, _GENTLE_PASSES = 4, 1
+# A rival must carry this share less information, or pairings would flip on noise.
+_MARGIN = 0.002
+# A sweep's rows: as many as keep its messages within this many entries, within bounds.
+_MESSAGE_ENTRIES, _LEAST_ROWS, _MOST_ROWS = 1 << 26, 1024, 16384
+# A step holds about this many arrays of the size of a site's message.
+_SITE_COPIES = 12
+
+
+@dataclass
+class GrowAndTrim(Likelihood):
+    """Add directions to the bond, fit both tensors, and drop what is only noise."""
+
+    ridge: Ridge
+    cap: int
+    grow: bool
+    rng: np.random.Generator
+    on_work: Callable[[], None]
+
+    def _wanted(self, pair: Pair) -> int:
+        return min(self.cap, pair.size + self.grow * max(1, pair.size // 3))
+
+    def truncation(self, pair: Pair) -> Truncation:
+        # A rival's bond may have to carry the whole of one branch.
+        size = max(self._wanted(pair), *pair.merged_shape) if self.grow else pair.size
+        return Truncation(min(self.cap, size), seed=self.rng)
+
+    def improve(self, pair: Pair) -> Pair:
+        return self.refit(self._grown(pair))
+
+    def refit(self, pair: Pair) -> Pair:
+        pair = super().refit(pair)
+        values, basis = pair.spectrum()
+        entries = pair.centre.matrix.shape[1] + pair.isometry.matrix.shape[1]
+        return pair.keeping(basis[:, : self.ridge.bond_size(values, entries)])
+
+    def _grown(self, pair: Pair) -> Pair:
+        """The same state on a larger bond.
+
+        The new directions follow the merged tensor's gradient, the sum over rows of
+        ``weight / amplitude * a * b * c * d``. One round of subspace iteration finds
+        them, so that tensor is never formed.
+        """
+        centre, isometry = pair.centre, pair.isometry
+        room = min(centre.matrix.shape[1], isometry.matrix.shape[1])
+        extra = min(self._wanted(pair), room) - pair.size
+        if extra <= 0:
+            return pair
+
+        def sent(half: Half, tensor: Array) -> Array:
+            self.on_work()
+            return kernels.message(tensor, *inputs(half), rescale=False)
+
+        def extended(half: Half, new: Array) -> Array:
+            """Orthonormal rows: those of ``half``, and then what ``new`` adds."""
+            return kernels.isometry(ar.do("concatenate", [half.tensor, new]))[1]
+
+        message = sent(isometry, isometry.tensor)
+        amplitudes = kernels.amplitude(centre.tensor, message, *inputs(centre))
+        factors = kernels.over_amplitudes(amplitudes, self.batch.weights)
+        shape = extra, *isometry.tensor.shape[1:]
+        trial = to_backend(gaussian(shape, dtype_of(message), self.rng), message)
+        for near, far in ((isometry, centre), (centre, isometry)):
+            message = sent(near, extended(near, trial)[pair.size :])
+            trial = kernels.outer(factors, message, *inputs(far)).conj()
+        wider = isometry.holding(extended(isometry, trial)).matrix
+        return pair.with_tensors(
+            wider.conj() @ isometry.matrix.T @ centre.matrix, wider
+        )
+
+
+class DefaultRecipe(Recipe):
+    """Conjugate gradients under a ridge, in the stages of ``schedule``."""
+
+    revisit = False
+    # Larger merged tensors, as between sites of very many states, are not rewired.
+    most_entries = 1 << 23
+    first_strength = 0.6
+
+    def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
+        # Sampling noise is far above single precision's rounding.
+        return state.astype(np.complex64 if state.dtype.kind == "c" else np.float32)
+
+    def batch_rows(self, state: TreeState, n_rows: int) -> int:
+        widest = max(map(state.size, range(state.topology.n_leaves)))
+        components = sum(map(state.size, state.topology.bonds))
+        rows = _MESSAGE_ENTRIES // max(components, _SITE_COPIES * widest)
+        return max(_LEAST_ROWS, min(rows, _MOST_ROWS))
+
+    def sweep(
+        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: Callable[[], None]
+    ) -> tuple[Likelihood, Selection | None]:
+        rules, rng = trainer.rules, trainer.rng
+        ridge = Ridge(trainer.strength, trainer.sweep_total)
+        passes = _GENTLE_PASSES if plan.gentle else _PASSES
+        solver = ConjugateGradients(ridge, passes, on_work)
+        batch = batch.smoothed(trainer.task.states, rng)
+        like = trainer.state.tensors[0]
+        rows = Batch.of(
+            batch.codes, like, batch.weights, keep_scales=is_users(rules.score)
+        )
+        objective = GrowAndTrim(
+            rows, solver, 2, ridge, rules.max_bond, plan.grow, rng, on_work
+        )
+        # An underfitted bond carries little information, whatever its pairing.
+        if not (plan.rewire and trainer.warm):
+            return objective, None
+        if is_users(rules.score):
+            # Nothing is known of the user's score, so its lowest simply wins.
+            return objective, Selection(rules.score, ROUNDING)
+        return objective, Selection(
+            rules.score, ROUNDING, _MARGIN, plan.temperature, screen=True
+        )
+
+    def run(self, trainer: Trainer, budget: Budget) -> Snapshot | None:
+        return schedule.run(trainer, budget)

@@ -1,0 +1,76 @@
+"""A file that holds the best model so far, across runs of one script."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import os
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from ..archive import PathLike
+from ..data import Encoded, Schema
+from ..inference.forest import Forest
+from .task import Task
+
+# Enough to rank two models that differ by more than a sweep gains.
+_COMPARED_ROWS = 4096
+
+
+class Saveable(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+
+    def _forest(self) -> Forest: ...
+
+    def save(self, path: PathLike) -> None: ...
+
+
+class Checkpoint:
+    """Saves a model as it trains. With no ``path``, it does nothing.
+
+    A script that was killed may be run again from its start. So until a run ends, a
+    model that the file already holds is replaced only by a better one.
+    """
+
+    def __init__(self, path: PathLike | None, task: Task) -> None:
+        self.path, self._task, self._surpassed = path, task, False
+        if path is not None:
+            target = Path(os.path.realpath(path))
+            if not target.parent.is_dir():
+                raise FileNotFoundError(
+                    f"Cannot save to {path}: its folder does not exist."
+                )
+            if target.is_dir() or not os.access(target.parent, os.W_OK):
+                raise OSError(f"Cannot save to {path}: it is not a writable file.")
+
+    def _nll(self, model: Saveable) -> float:
+        task = self._task
+        rows = (task.valid or task.rows).batch(_COMPARED_ROWS, np.random.default_rng(0))
+        logs = model._forest().log_prob(slice(0, len(rows)), Encoded(rows.codes, None))
+        return -rows.mean(logs)
+
+    @functools.cached_property
+    def _earlier(self) -> tuple[Schema | None, float]:
+        """The schema and the score of the model that was in the file."""
+        from ..loading import load
+
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            model = load(self.path or "")
+            if model.schema.sizes == self._task.sizes:
+                return model.schema, self._nll(model)
+        return None, math.inf
+
+    def save(self, model: Saveable, finished: bool = False) -> None:
+        """Write ``model``, if it is ``finished`` or no worse than what was there."""
+        if self.path is None:
+            return
+        if not (finished or self._surpassed):
+            schema, nll = self._earlier
+            if schema == model.schema and not self._nll(model) <= nll:
+                return
+        self._surpassed = True
+        model.save(self.path)
