@@ -1,7 +1,7 @@
 """Arrays and nested lists to cells and back."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import autoray as ar
@@ -97,7 +97,7 @@ def _to_numpy(data: Any) -> np.ndarray:
             f"The data is a path, {data!r}: read it first, as with pandas, or with "
             "numpy.load(path, mmap_mode='r') for a long .npy file."
         )
-    if isinstance(data, Mapping) or not hasattr(data, "__array__"):
+    if not hasattr(data, "__array__"):
         raise TypeError(
             "The data must be an array, a list of rows or a data frame, "
             f"not {type(data).__name__}."

@@ -12,9 +12,31 @@ import numpy as np
 from .cells import Cells, from_objects
 from .column import Column, draw_members
 from .errors import show
+from .text import MONTHS
 
 # The share of a state kept for values that are scored but never sampled.
 _RESERVE = 1e-7
+
+_HELD = {
+    None: "numbers",
+    "date": "dates with no time zone",
+    "datetime": "dates with no time zone",
+    "utc": "times with a zone",
+    "duration": "durations",
+    "time": "times of day",
+}
+
+
+def to_steps(
+    values: np.ndarray, step: int, clock: str | None, layout: str | None
+) -> np.ndarray:
+    """Return values as floats in units of ``step``, or of a month in that layout."""
+    if layout == MONTHS:
+        return values.astype(np.int64).view("M8[us]").astype("M8[M]").astype(float)
+    x = values.astype(np.float64, copy=False)
+    if step and clock is not None:
+        return np.floor(x / step)
+    return np.rint(x) if step else x
 
 
 class Interval(NamedTuple):
@@ -68,7 +90,9 @@ class Binned(Column):
         The spacing of the values where they are whole, or 0 where they are real.
         Whole values have edges at the halves, which makes a density a probability.
     clock : str, optional
-        The kind of time, where the values are microseconds.
+        The kind of time, as in ``Cells``.
+    layout : str, optional
+        How times are written, where training had them as text.
     """
 
     edges: tuple[float, ...]
@@ -77,6 +101,7 @@ class Binned(Column):
     atoms: tuple[int, ...]
     step: int = 0
     clock: str | None = None
+    layout: str | None = None
 
     @property
     def n_states(self) -> int:
@@ -85,6 +110,10 @@ class Binned(Column):
     @property
     def exact_values(self) -> tuple[Any, ...]:
         return ()
+
+    @property
+    def holds_numbers(self) -> bool:
+        return self.clock is None
 
     @cached_property
     def _pieces(self) -> _Pieces:
@@ -98,26 +127,20 @@ class Binned(Column):
         widths[list(self.atoms)] = 1 if self.step else 0
         return _Pieces(edges, states, shares, widths, log_density)
 
-    def _positions(self, cells: Cells) -> np.ndarray:
-        """Return the cells in units of ``step``, if they are this kind of value."""
-        clocks = {cells.clock, self.clock}
-        if len(clocks) > 1 and clocks != {"date", "datetime"} and not cells.holes.all():
-            held = {
-                None: "numbers",
-                "utc": "times with a zone",
-                "duration": "durations",
-            }
-            kind = held.get(self.clock, "dates with no time zone")
+    def _checked(self, cells: Cells) -> Cells:
+        """Return the cells as this column's kind of value, or refuse them."""
+        read = cells.as_numbers() if self.clock is None else cells.as_times()
+        clocks = {read.clock, self.clock}
+        if len(clocks) > 1 and clocks != {"date", "datetime"} and not read.holes.all():
+            kind = _HELD.get(self.clock, self.clock)
             raise cells.error(
-                ~cells.holes, f"must be converted: this column holds {kind}"
+                ~read.holes, f"must be converted: this column holds {kind}"
             )
-        x = cells.numbers().astype(np.float64, copy=False)
-        if self.step and self.clock is not None:
-            return np.floor(x / self.step)
-        return np.rint(x) if self.step else x
+        return read
 
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
-        x, pieces = self._positions(cells), self._pieces
+        x = to_steps(self._checked(cells).values, self.step, self.clock, self.layout)
+        pieces = self._pieces
         piece = np.searchsorted(pieces.edges[1:-1], x, side="right")
         log_density = pieces.log_density[piece]
         low, high = self.edges[0], self.edges[-1]
@@ -137,32 +160,31 @@ class Binned(Column):
             return None
         return self.states[piece], self._pieces.log_density[piece]
 
-    def cell(self, site: Hashable, value: Any) -> Cells:
-        """Read one value given as evidence. A date may be in ISO 8601."""
+    def evidence(self, site: Hashable, value: Hashable) -> Cells:
         try:
-            if isinstance(value, str) and self.clock is not None:
-                value = dt.datetime.fromisoformat(value)
-            cells = from_objects(site, [value])
-            self._positions(cells)
+            cells = self._checked(from_objects(site, [value]))
         except ValueError:
-            cells = from_objects(site, [None])
-        if cells.holes[0]:
             kind, summary = self.describe()
+            dated = self.clock in ("date", "datetime", "utc")
+            example = "2024-01-31T12:00Z" if self.clock == "utc" else "2024-01-31"
             raise ValueError(
                 f"Unknown value {show(value)} for site {site!r}, which is read as "
-                f"{kind}: {summary}."
-            )
-        return cells
+                f"{kind}: {summary}." + f" Write a date like {example}." * dated
+            ) from None
+        return cells._replace(layout=self.layout)
 
     def state(self, site: Hashable, value: Any) -> int:
         if isinstance(value, Interval) and value in self.labels():
             return self.labels().index(value)
-        return int(self.encode(self.cell(site, value), "score")[0][0])
+        return int(self.encode(self.evidence(site, value), "score")[0][0])
 
     def _cells(self, site: Hashable, x: np.ndarray, whole: bool = True) -> Cells:
         if self.step and (whole or self.clock is not None):
             x = np.floor(x + 0.5).astype(np.int64) * self.step
-        return Cells(site, x, np.zeros(len(x), bool), clock=self.clock)
+        if self.layout == MONTHS:
+            x = x.view("M8[M]").astype("M8[us]").view(np.int64)
+        holes = np.zeros(len(x), bool)
+        return Cells(site, x, holes, clock=self.clock, layout=self.layout)
 
     def draw(
         self, site: Hashable, states: np.ndarray, rng: np.random.Generator

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .binned import Binned
-from .cells import Cells
+from .binned import Binned, to_steps
+from .cells import CLOCKS, Cells
+from .text import MONTHS
 
 MAX_BINS = 32
 """The most bins that a column gets unasked."""
@@ -13,6 +14,12 @@ _MAX_ATOMS = 16
 
 # A day, an hour, a minute, a second, a millisecond and a microsecond.
 _TIME_STEPS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1000, 1)
+
+# In microseconds, the times that can be written: the years 1 to 9999, or one day.
+_CALENDAR = (-62_135_596_800 * 10**6, 253_402_300_799 * 10**6)
+_TIME_RANGES = {"time": (0, _TIME_STEPS[0] - 1)} | dict.fromkeys(
+    ("date", "datetime", "utc"), _CALENDAR
+)
 
 # Tails reach past the data, and their samples must still be readable.
 _LARGEST_FITTED = 1e300
@@ -52,12 +59,16 @@ def fit_bins(cells: Cells, whole: bool, n_bins: int | None = None) -> Binned:
     """
     if (huge := ~cells.holes & (abs(cells.values) > _LARGEST_FITTED)).any():
         raise cells.error(huge, "is too large to model. Rescale the column")
-    seen = cells.numbers()[~cells.holes]
-    step = int(whole)
-    if cells.clock is not None:
+    seen, step = cells.seen, int(whole or cells.clock is not None)
+    if cells.clock in CLOCKS and cells.layout != MONTHS:
         step = next(s for s in _TIME_STEPS if not (seen % s).any())
         step = step if is_whole(seen // step) else 0
-    values, counts = np.unique(seen / (step or 1), return_counts=True)
+    unit = step, cells.clock, cells.layout
+    values, counts = np.unique(to_steps(seen, *unit), return_counts=True)
+    floor, ceiling = _natural_bounds(values)
+    if cells.clock in _TIME_RANGES:
+        first, last = to_steps(np.array(_TIME_RANGES[cells.clock]), *unit)
+        floor, ceiling = min(first, values[0]), max(last, values[-1])
 
     if len(values) == 1 or (cells.clock and n_bins is None and is_discrete(counts)):
         atom = np.ones(len(values), bool)
@@ -66,7 +77,7 @@ def fit_bins(cells: Cells, whole: bool, n_bins: int | None = None) -> Binned:
     states = _assign_states(counts, atom, n_bins)
     lower, upper, apart = _extents(values, atom, bool(step))
     cuts = (np.diff(states) > 0) | apart | _fine_cuts(counts, states)
-    below, above = _margins(values, atom, lower, upper, bool(step))
+    below, above = _margins(values, atom, lower, upper, bool(step), floor, ceiling)
     inner = np.r_[lower[0], upper[:-1][cuts], lower[1:][cuts], upper[-1]]
     edges = np.unique(np.r_[below, inner, above])
 
@@ -89,8 +100,7 @@ def fit_bins(cells: Cells, whole: bool, n_bins: int | None = None) -> Binned:
         tuple(weights.tolist()),
         tuple(piece_states.tolist()),
         tuple(piece[atom].tolist()),
-        step,
-        cells.clock,
+        *unit,
     )
 
 
@@ -174,22 +184,26 @@ def _extents(
     return lower, upper, apart
 
 
+def _natural_bounds(values: np.ndarray) -> tuple[float, float]:
+    """Amounts stay non-negative, fractions within 1 and percentages within 100."""
+    if values[0] >= 0:
+        return 0.0, next(c for c in (1.0, 100.0, np.inf) if values[-1] <= c)
+    return -np.inf, 0.0 if values[-1] <= 0 else np.inf
+
+
 def _margins(
     values: np.ndarray,
     atom: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
     whole: bool,
+    floor: float,
+    ceiling: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the edges past each end, and pull the ends inside natural bounds.
+    """Return the edges past each end, and pull the ends inside the bounds.
 
-    Amounts stay non-negative, and fractions and percentages below 1 and 100. An atom
-    at an end is taken for a bound too.
+    An atom at an end is taken for a bound too.
     """
-    floor, ceiling = -np.inf, 0.0 if values[-1] <= 0 else np.inf
-    if values[0] >= 0:
-        floor = 0.0
-        ceiling = next(c for c in (1.0, 100.0, np.inf) if values[-1] <= c)
     if whole:
         floor, ceiling = floor - 0.5, ceiling + 0.5
     elif np.isfinite(ceiling):

@@ -11,7 +11,7 @@ from .cells import Cells
 from .codes import MISSING
 from .column import Column, draw_members
 from .errors import show, unknown_value
-from .text import spelling
+from .text import loose_form, plain_form, positions_by, read_number
 
 MAX_LABEL_STATES = 64
 """Past this many labels, the rarest share the last state."""
@@ -67,17 +67,21 @@ class Categorical(Column):
         return {level: i for i, level in enumerate(self.levels)}
 
     @cached_property
-    def _spellings(self) -> dict[str, int]:
-        """Map each label's loose spelling to it, or to -1 where two share one."""
-        positions: dict[str, int] = {}
-        for i, key in enumerate(map(spelling, self.levels)):
-            positions[key] = -1 if key in positions else i
-        return positions
+    def _plain_positions(self) -> dict[str, int]:
+        return positions_by(plain_form, self.levels)
 
-    def _find(self, level: Any) -> int:
-        if level in self._positions:
-            return self._positions[level]
-        return self._spellings.get(spelling(level), -1)
+    @cached_property
+    def _loose_positions(self) -> dict[str, int]:
+        return positions_by(loose_form, self.levels)
+
+    def _find(self, label: Hashable, loose: bool = True) -> int:
+        """Return the position of the level that is spelt most like it, or -1."""
+        if label in self._positions:
+            return self._positions[label]
+        position = self._plain_positions.get(plain_form(label), -1)
+        if position < 0 and loose:
+            return self._loose_positions.get(loose_form(label), -1)
+        return position
 
     @cached_property
     def _log_shares(self) -> dict[str, np.ndarray]:
@@ -90,7 +94,7 @@ class Categorical(Column):
 
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray | None]:
         if self.numeric:
-            cells = Cells(cells.site, cells.numbers(), cells.holes)
+            cells = cells.as_numbers()
         levels, index = cells.factorize()
         found = np.array([*map(self._find, levels), -1])
         # An unseen label says nothing about the rest of its row, so it is summed out.
@@ -103,13 +107,21 @@ class Categorical(Column):
             return None
         return self.states[position], self._log_shares[unseen][position]
 
-    def state(self, site: Hashable, value: Any) -> int:
+    def _given(self, site: Hashable, value: Hashable) -> int:
+        number = (
+            read_number(value) if self.numeric and isinstance(value, str) else value
+        )
         # Decimals are matched loosely, because single precision changes them.
-        loose = isinstance(value, float) and self.numeric
-        position = self._find(value) if loose else self._positions.get(value, -1)
+        position = self._find(number, self.numeric and isinstance(number, float))
         if position < 0:
             raise unknown_value(value, site, self.labels())
-        return self.states[position]
+        return position
+
+    def state(self, site: Hashable, value: Hashable) -> int:
+        return self.states[self._given(site, value)]
+
+    def evidence(self, site: Hashable, value: Hashable) -> Cells:
+        return self._cells(site, np.array([self._given(site, value)]))
 
     def _cells(self, site: Hashable, positions: np.ndarray) -> Cells:
         holes = np.full(len(positions), not self.levels)

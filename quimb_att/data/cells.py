@@ -3,15 +3,20 @@
 import datetime as dt
 import decimal
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .errors import CellTypeError, cell_error, show
+from . import text
+from .errors import INFINITE, CellTypeError, cell_error, show
 
-CLOCKS = ("date", "datetime", "utc", "duration")
-"""The kinds of time, all held as microseconds. ``"utc"`` had a time zone."""
+CLOCKS = ("date", "datetime", "utc", "duration", "time")
+"""The kinds of time that are held as microseconds.
+
+``"utc"`` had a time zone, and ``"time"`` is a time of day. Beside these, pandas'
+periods are held as their ordinals, under their type's name, such as ``"period[M]"``.
+"""
 
 # Differences of larger numbers overflow.
 _LARGEST = 1e304
@@ -34,6 +39,10 @@ class Cells(NamedTuple):
         One of ``CLOCKS``, where the column holds times.
     declared : bool
         Whether the column's own type says that it is categorical.
+    has_blanks : bool
+        Whether some hole was blank text.
+    layout : str, optional
+        How the times are written, where the user has them as ISO 8601 text.
     """
 
     site: Hashable
@@ -42,11 +51,18 @@ class Cells(NamedTuple):
     levels: tuple[Any, ...] | None = None
     clock: str | None = None
     declared: bool = False
+    has_blanks: bool = False
+    layout: str | None = None
 
     @property
     def seen(self) -> np.ndarray:
         """The values of the cells that are not missing."""
         return self.values[~self.holes] if self.holes.any() else self.values
+
+    @property
+    def has_text(self) -> bool:
+        """Whether some label is a string."""
+        return any(isinstance(level, str) for level in self.levels or ())
 
     def error(self, bad: np.ndarray, cause: str) -> ValueError:
         """Return the error for the first observed cell that ``bad`` marks."""
@@ -62,21 +78,61 @@ class Cells(NamedTuple):
         levels = self._replace(values=distinct, holes=np.zeros(len(distinct), bool))
         return tuple(levels.to_numpy().tolist()), index
 
-    def numbers(self) -> np.ndarray:
-        """Return the values as numbers, or refuse the first that is not one."""
-        if self.levels is None or self.holes.all():
-            return self.values
-        other = np.array([not isinstance(v, int | float) for v in self.levels])
-        if not (other[self.values] & ~self.holes).any():
-            numbers = [0 if o else v for o, v in zip(other, self.levels, strict=True)]
-            return np.array(numbers)[self.values] * ~self.holes
-        # A marker such as "?" is why the rest was read as text, so name it first.
-        words = np.array([not is_number(v) for v in self.levels])[self.values]
-        raise self.error(
-            words if (words & ~self.holes).any() else other[self.values],
-            "is not a number, but this column holds numbers. Convert the column, or "
-            "give the file's reader its missing-value marker and decimal sign",
-        )
+    def parsed(self, read: Callable[[str], object]) -> "Cells":
+        """Return the cells with text replaced by what ``read`` makes of it, if any."""
+        if self.levels is None:
+            return self
+        used = np.bincount(self.seen, minlength=len(self.levels)) > 0
+        values: list[object] = [None] * len(used)
+        for i in np.flatnonzero(used).tolist():
+            level = self.levels[i]
+            value = read(level) if isinstance(level, str) else None
+            values[i] = level if value is None else value
+        cells = from_levels(self.site, values, np.where(self.holes, -1, self.values))
+        integers = cells.values.dtype.kind == "i" and not (cells.levels or cells.clock)
+        if integers and self.has_blanks and abs(cells.values).max() < 2**53:
+            # pandas reads integers with an empty cell as floats too.
+            return cells._replace(values=cells.values.astype(float))
+        return cells
+
+    def as_numbers(self) -> "Cells":
+        """Return the cells as numbers, or refuse the first that is not one."""
+        cells = self.parsed(text.read_number)
+        if cells.levels is not None:
+            other = np.array([not isinstance(v, int | float) for v in cells.levels])
+            if not other.any():  # Integers of more than 64 bits.
+                return from_numbers(
+                    self.site, np.array(cells.levels, float)[cells.values], self.holes
+                )
+            raise cells.error(
+                other[cells.values],
+                "is not a number, but this column holds numbers. Convert the column, "
+                "or give the file's reader its missing-value marker and decimal sign",
+            )
+        return cells
+
+    def as_times(self) -> "Cells":
+        """Return the cells with ISO 8601 text as times, or refuse any other label."""
+        cells = self.parsed(text.read_time)
+        if cells.levels is not None:
+            other = np.array([not isinstance(v, dt.date) for v in cells.levels])
+            raise cells.error(
+                other[cells.values],
+                "is not a date like 2024-01-31, but this column holds dates or times. "
+                "Correct it, or read the file with parse_dates= and na_values=",
+            )
+        written = [v for v in self.levels or () if isinstance(v, str)]
+        if cells.clock is None or not written:
+            return cells
+        return cells._replace(layout=text.time_layout(written))
+
+    def written(self) -> "Cells":
+        """Return times as text, if they have a layout."""
+        if self.layout is None:
+            return self
+        times, index = np.unique(self.values, return_inverse=True)
+        labels = tuple(text.write_times(np.rint(times).astype(np.int64), self.layout))
+        return Cells(self.site, index, self.holes, labels)
 
     def to_numpy(self) -> np.ndarray:
         """Return the values as users write them, with None in any hole."""
@@ -87,12 +143,21 @@ class Cells(NamedTuple):
             values = np.fromiter(self.levels, object)[values]
         elif self.clock is not None:
             ticks = np.rint(values) if values.dtype.kind == "f" else values
-            kind = "m8[us]" if self.clock == "duration" else "M8[us]"
-            values = ticks.astype(np.int64).view(kind)
-            values = values.astype("M8[D]") if self.clock == "date" else values
+            values = _to_times(ticks.astype(np.int64), self.clock)
         if self.holes.any():
             return np.where(self.holes, np.array(None), values.astype(object))
         return values
+
+
+def _to_times(ticks: np.ndarray, clock: str) -> np.ndarray:
+    if clock not in CLOCKS:
+        import pandas as pd
+
+        return pd.arrays.PeriodArray(ticks, pd.PeriodDtype(clock)).astype(object)
+    times = ticks.view("m8[us]" if clock == "duration" else "M8[us]")
+    if clock == "time":
+        return np.array([time.time() for time in times.tolist()], object)
+    return times.astype("M8[D]") if clock == "date" else times
 
 
 def _factorize(values: np.ndarray, holes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -112,18 +177,10 @@ def _factorize(values: np.ndarray, holes: np.ndarray) -> tuple[np.ndarray, np.nd
     return distinct, np.where(holes, 0, np.searchsorted(distinct, values))
 
 
-def is_number(value: Any) -> bool:
-    """Whether ``value`` is a finite number, or text that spells one plainly."""
-    try:
-        return bool(np.isfinite(float(value))) and "_" not in str(value)
-    except (TypeError, ValueError, OverflowError):
-        return False
-
-
 def is_missing(value: Any) -> bool:
     """Whether one Python object stands for no value."""
     if isinstance(value, str):
-        return not value.strip()
+        return not text.tidy(value)
     if value is None or value is np.ma.masked:
         return True
     if type(value).__name__ in ("NAType", "NaTType"):
@@ -143,8 +200,10 @@ def as_label(value: Any) -> Any:
     if isinstance(value, decimal.Decimal):
         return float(value)
     pandas = sys.modules.get("pandas")
-    if isinstance(value, str | int | float | dt.date | dt.timedelta) or (
-        pandas is not None and isinstance(value, pandas.Interval)
+    if (
+        isinstance(value, str | bytes | int | float | dt.date | dt.timedelta)
+        or (isinstance(value, dt.time) and value.tzinfo is None)
+        or (pandas is not None and isinstance(value, pandas.Interval | pandas.Period))
     ):
         return value
     kind = type(value).__name__
@@ -169,7 +228,7 @@ def from_numbers(
         values = np.where(holes, values.dtype.type(0), values)
     cells = Cells(site, values, holes, clock=clock)
     if kind == "f" and (infinite := abs(values) > _LARGEST).any():
-        raise cells.error(infinite, "is infinite. Write NaN for a missing value")
+        raise cells.error(infinite, INFINITE)
     return cells
 
 
@@ -186,8 +245,8 @@ def from_levels(
                 labels.append(level if type(level) is str else as_label(level))
             except TypeError as error:
                 cause = f"{show(level)} {error}. Convert the column to text"
-                fault = cell_error(int(np.argmax(index == i)), site, cause)
-                raise CellTypeError(str(fault), fault.row) from None
+                row = int(np.argmax(index == i))
+                raise cell_error(row, site, cause, CellTypeError) from None
     index = positions[index]
     holes = index < 0
     index[holes] = 0
@@ -202,21 +261,34 @@ def from_levels(
             return _from_dates(site, labels, index, holes)
         elif all(isinstance(v, dt.timedelta) for v in labels):
             return from_numbers(site, np.array(labels, "m8[us]")[index], holes)
-    return Cells(site, index, holes, tuple(labels), declared=declared)
+        elif all(isinstance(v, dt.time) for v in labels):
+            times = [dt.datetime.combine(dt.date(1970, 1, 1), v) for v in labels]
+            return _from_dates(site, times, index, holes)._replace(clock="time")
+        elif (step := getattr(labels[0], "freqstr", None)) and all(
+            getattr(v, "freqstr", None) == step for v in labels
+        ):
+            ordinals = np.array([period.ordinal for period in labels])[index]
+            return Cells(site, ordinals * ~holes, holes, clock=f"period[{step}]")
+    blanks = len(labels) < len(levels) and any(
+        isinstance(v, str) and is_missing(v) for v in levels
+    )
+    return Cells(site, index, holes, tuple(labels), None, declared, blanks)
 
 
 def _from_dates(
     site: Hashable, dates: list[Any], index: np.ndarray, holes: np.ndarray
 ) -> Cells:
-    zoned = [getattr(d, "tzinfo", None) is not None for d in dates]
-    naive = [
-        d.astimezone(dt.UTC).replace(tzinfo=None) if has_zone else d
-        for d, has_zone in zip(dates, zoned, strict=True)
-    ]
+    zoned = np.array([getattr(d, "tzinfo", None) is not None for d in dates])
+    if zoned.any() and not zoned.all():
+        cause = "has no time zone, but others here do. Give one to all or to none"
+        texts = Cells(site, index, holes, tuple(map(str, dates)))
+        raise texts.error(~zoned[index], cause)
+    if zoned.any():
+        dates = [d.astimezone(dt.UTC).replace(tzinfo=None) for d in dates]
     timed = any(isinstance(d, dt.datetime) for d in dates)
-    times = np.array(naive, "M8[us]" if timed else "M8[D]")
+    times = np.array(dates, "M8[us]" if timed else "M8[D]")
     cells = from_numbers(site, times[index], holes)
-    return cells._replace(clock="utc") if any(zoned) else cells
+    return cells._replace(clock="utc") if zoned.any() else cells
 
 
 def from_objects(site: Hashable, values: Sequence[Any]) -> Cells:

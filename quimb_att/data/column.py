@@ -32,6 +32,11 @@ class Column(ABC):
         """The column's values where it lists them, or else none."""
         return self.labels()
 
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether every value is a number or a boolean."""
+        return all(isinstance(value, int | float) for value in self.exact_values)
+
     @abstractmethod
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray | None]:
         """Return each cell's state and ``log p(value | state)``, arbitrary in holes."""
@@ -43,6 +48,10 @@ class Column(ABC):
     @abstractmethod
     def state(self, site: Hashable, value: Any) -> int:
         """Return the state of one value given as evidence."""
+
+    @abstractmethod
+    def evidence(self, site: Hashable, value: Hashable) -> Cells:
+        """Return one value given as evidence, as a sample would hold it."""
 
     @abstractmethod
     def draw(

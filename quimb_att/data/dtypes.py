@@ -1,22 +1,28 @@
 """A frame column's type, as plain data from which the column can be made again."""
 
 import datetime as dt
+import re
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from .arrays import cast
-from .cells import Cells, as_label
+from .arrays import can_hold
+from .cells import Cells, as_label, is_missing
 
 NUMBERS = frozenset(
     [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
-    + ["Float32", "Float64"]
+    + ["Float16", "Float32", "Float64"]
 )
-TIMES = frozenset({"Date", "Datetime", "Duration"})
+TIMES = frozenset({"Date", "Datetime", "Duration", "Time", "Period"})
 CATEGORIES = frozenset({"Categorical", "Enum"})
-NAMES = NUMBERS | TIMES | CATEGORIES | {"Boolean", "Decimal", "Object", "String"}
+LONG_NUMBERS = frozenset({"Decimal", "Int128", "UInt128"})
+_LABELS = frozenset({"String", "Binary", "Interval"})
+NAMES = NUMBERS | TIMES | CATEGORIES | LONG_NUMBERS | _LABELS
+NAMES |= {"Boolean", "Sparse", "Object"}
 
 
 @dataclass(frozen=True)
@@ -26,104 +32,207 @@ class Dtype:
     Attributes
     ----------
     name : str
-        The narwhals class, one of ``NAMES``.
+        One of ``NAMES``: the narwhals class, where there is one.
     args : tuple
-        Its arguments: a time unit and zone, a precision and scale, or categories.
+        A time unit and zone, a precision and scale, categories, or a sparse fill.
     pandas : str, optional
         The name in pandas, which tells ``int64``, ``Int64`` and Arrow types apart.
+    arrow : str, optional
+        The exact type of an Arrow column, from ``arrow.dump_type``.
+    inner : Dtype, optional
+        The type of pandas' categories, or of its sparse values.
     """
 
     name: str
     args: tuple[Any, ...] = ()
     pandas: str | None = None
+    arrow: str | None = None
+    inner: "Dtype | None" = None
 
     @classmethod
     def of(cls, series: nw.Series) -> "Dtype":
         """Return the type of ``series``. An unusual one is ``"Object"``."""
-        dtype: Any = series.dtype
-        name, args, pandas = type(dtype).__name__, (), None
+        if (column := arrow_column(series)) is not None:
+            return cls._of_arrow(column, series.implementation.is_pandas())
         if series.implementation.is_pandas():
-            native = series.to_native().dtype
-            pandas = str(native)
-            if pandas == "category":
-                name = "Enum" if native.ordered else "Categorical"
-                return cls(name, tuple(map(as_label, native.categories)), pandas)
-            if hasattr(native, "pyarrow_dtype") and pandas == "string[pyarrow]":
-                # That name would be read back as pandas' own string type.
-                pandas = "utf8[pyarrow]"
-            name = {"object": "Object", "float16": "Float32"}.get(pandas, name)
+            return cls._of_pandas(series.to_native())
+        return cls._of_narwhals(series.dtype)
+
+    @classmethod
+    def _of_narwhals(cls, dtype: Any, pandas: str | None = None) -> "Dtype":
+        name = type(dtype).__name__
         if name not in NAMES:
             return cls("Object", (), pandas and "object")
-        for field in ("time_unit", "time_zone", "precision", "scale"):
-            args += (getattr(dtype, field),) if hasattr(dtype, field) else ()
+        fields = ("time_unit", "time_zone", "precision", "scale")
+        args = tuple(getattr(dtype, f) for f in fields if hasattr(dtype, f))
         return cls(name, tuple(dtype.categories) if name == "Enum" else args, pandas)
 
-    def including(self, labels: list[Any]) -> "Dtype":
+    @classmethod
+    def _of_arrow(cls, column: Any, in_pandas: bool) -> "Dtype":
+        from . import arrow
+
+        dtype = _arrow_dtype(column.type, in_pandas)
+        if dtype.name not in CATEGORIES:
+            return dtype
+        labels = arrow.categories(column).to_pylist()
+        return replace(dtype, args=tuple(map(as_label, labels)))
+
+    @classmethod
+    def _of_pandas(cls, series: Any) -> "Dtype":
+        import pandas as pd
+
+        kind, name = series.dtype, str(series.dtype)
+        if isinstance(kind, pd.CategoricalDtype):
+            labels = tuple(map(as_label, kind.categories))
+            inner = cls.of(
+                nw.from_native(pd.Series(kind.categories[:0]), series_only=True)
+            )
+            return cls(
+                "Enum" if kind.ordered else "Categorical", labels, name, None, inner
+            )
+        if isinstance(kind, pd.SparseDtype):
+            fill = None if is_missing(kind.fill_value) else as_label(kind.fill_value)
+            inner = cls._of_pandas(pd.Series([], dtype=kind.subtype))
+            return cls("Sparse", (fill,), "sparse", None, inner)
+        if isinstance(kind, pd.DatetimeTZDtype):
+            return cls("Datetime", (kind.unit, zone_name(kind.tz)), "datetimetz")
+        if isinstance(kind, pd.IntervalDtype):
+            # A zone's name may not parse, and pandas finds it again in the values.
+            zoned = hasattr(kind.subtype, "tz")
+            return cls("Interval", (), "interval" if zoned else name)
+        if isinstance(kind, pd.PeriodDtype):
+            return cls("Period", (), name)
+        if isinstance(kind, pd.StringDtype):
+            return cls(
+                "String", (), f"string[{kind.storage}]" if name == "string" else name
+            )
+        if name == "object" and pd.api.types.infer_dtype(series) == "decimal":
+            scale = max((-x.as_tuple().exponent for x in series.dropna()), default=0)
+            return cls("Decimal", (None, scale), name)
+        if name == "object" or name.capitalize() in NUMBERS:
+            return cls(name.capitalize(), (), name)
+        return cls._of_narwhals(nw.from_native(series, series_only=True).dtype, name)
+
+    def holds(self, cells: Cells) -> bool:
+        """Whether a column of this type can take these values."""
+        if self.name == "Sparse" and self.inner:
+            return self.inner.holds(cells)
+        if self.name in CATEGORIES or self.pandas == "object" or cells.holes.all():
+            return True
+        if cells.levels is not None:
+            return self.name in _LABELS
+        if cells.clock is not None:
+            return self.name in TIMES
+        if self.name in NUMBERS or self.name == "Boolean":
+            kind = bool if self.name == "Boolean" else self.name.lower()
+            return can_hold(np.dtype(kind), cells.values)
+        return self.name in LONG_NUMBERS
+
+    def replacement(self, cells: Cells) -> "Dtype":
+        """Return the usual type for these values, in this type's library."""
+        if cells.levels is not None or cells.clock is not None:
+            return Dtype("Object", (), self.pandas and "object")
+        kind = cells.values.dtype.kind
+        name = {"b": "Boolean", "f": "Float64", "u": "UInt64"}.get(kind, "Int64")
+        return Dtype(
+            name, (), self.pandas and ("bool" if kind == "b" else name.lower())
+        )
+
+    def including(self, labels: Iterable[Hashable]) -> "Dtype":
         """Return the type with ``labels`` among its categories, if it lists them."""
         if self.name != "Enum" and self.pandas != "category":
             return self
-        labels = [label for label in labels if label is not None]
-        return replace(self, args=tuple(dict.fromkeys([*self.args, *labels])))
+        args = tuple(dict.fromkeys([*self.args, *labels]))
+        return self if args == self.args else replace(self, args=args, inner=None)
 
-    def native(self, library: str) -> Any:
-        """Return the type as pandas takes it, or else as narwhals does."""
-        if library != "pandas":
-            kind = getattr(nw, self.name)
-            return kind(self.args) if self.name == "Enum" else kind(*self.args)
+    def in_narwhals(self) -> Any:
+        """Return the type as narwhals takes it, or None to let the values decide."""
+        if self.name == "Object":
+            return None
+        kind = getattr(nw, self.name)
+        if self.name in CATEGORIES:
+            return kind(self.args) if self.name == "Enum" else kind()
+        return kind(*self.args)
+
+    def in_pandas(self) -> Any:
+        """Return the type as pandas takes it."""
         import pandas as pd
 
+        inner = self.inner and self.inner.in_pandas()
+        if self.arrow:
+            from . import arrow
+
+            return pd.ArrowDtype(arrow.load_type(self.arrow))
         if self.pandas == "category":
-            return pd.CategoricalDtype(list(self.args), ordered=self.name == "Enum")
+            labels = pd.Index(list(self.args), inner, tupleize_cols=False)
+            return pd.CategoricalDtype(labels, ordered=self.name == "Enum")
+        if self.name == "Sparse":
+            return pd.SparseDtype(
+                inner, np.nan if self.args[0] is None else self.args[0]
+            )
         if self.name == "Decimal":
-            return "float64"
+            return "object"
         if (
             self.name == "Datetime"
             and self.args[1]
             and "pyarrow" not in str(self.pandas)
         ):
-            return pd.DatetimeTZDtype(self.args[0], _zone(self.args[1]))
+            return pd.DatetimeTZDtype(self.args[0], named_zone(self.args[1]))
         return self.pandas
 
 
-def _zone(name: str) -> Any:
-    """Return a fixed offset, which pandas prints as ``UTC+01:00``, or a zone's name."""
-    if name.startswith(("UTC+", "UTC-")):
-        return dt.datetime.strptime(name[3:], "%z").tzinfo
-    return name
+@cache
+def _arrow_dtype(kind: Any, in_pandas: bool) -> Dtype:
+    """Return an Arrow type, without the categories that only a column has."""
+    from . import arrow
+
+    plain = arrow.plain_type(kind)
+    if hasattr(kind, "ordered"):
+        dtype = Dtype("Enum" if kind.ordered else "Categorical")
+    elif hasattr(plain, "precision"):
+        dtype = Dtype("Decimal", (plain.precision, plain.scale))
+    elif "binary" in str(plain):
+        dtype = Dtype("Binary")
+    else:
+        dtype = Dtype._of_narwhals(
+            nw.from_native(arrow.pa.chunked_array([], plain), series_only=True).dtype
+        )
+    return replace(
+        dtype, pandas="pyarrow" if in_pandas else None, arrow=arrow.dump_type(kind)
+    )
 
 
-def to_series(cells: Cells, dtype: Dtype, library: Any) -> Any:
-    """Return ``cells`` as a native series of ``library``, of type ``dtype``."""
-    if cells.levels is not None and len(cells.levels) < len(cells.values):
-        # Convert each label once.
-        n = len(cells.levels)
-        if not cells.holes.any():
-            levels = cells._replace(values=np.arange(n), holes=np.zeros(n, bool))
-            series = nw.from_native(to_series(levels, dtype, library), series_only=True)
-            native = series[cells.values].to_native()
-            return native.reset_index(drop=True) if library == "pandas" else native
-    values = cells.to_numpy()
-    if dtype.name in NUMBERS and values.dtype.kind in "iuf":
-        values = cast(values, np.dtype(dtype.name.lower()))
-    if library == "pandas":
-        return _to_pandas(values, cells.clock == "utc", dtype)
-    if values.dtype == object:
-        native = None if dtype.name == "Object" else dtype.native(library)
-        return nw.new_series("", values.tolist(), native, backend=library).to_native()
-    series = nw.new_series("", values, backend=library)
-    if cells.clock == "utc":
-        series = series.dt.replace_time_zone("UTC")
-    if dtype.name != "Object":
-        series = series.cast(dtype.native(library))
-    return series.to_native()
+def arrow_column(series: nw.Series) -> Any:
+    """Return the chunked array behind an Arrow column, in pandas too, or else None."""
+    native = series.to_native()
+    if series.implementation.is_pyarrow():
+        return native
+    backed = series.implementation.is_pandas() and hasattr(
+        native.dtype, "pyarrow_dtype"
+    )
+    return native.array.__arrow_array__() if backed else None
 
 
-def _to_pandas(values: np.ndarray, zoned: bool, dtype: Dtype) -> Any:
-    import pandas as pd
+def zone_name(zone: dt.tzinfo) -> str:
+    """Name a zone, as ``Asia/Tokyo``, ``dateutil/Asia/Tokyo`` or ``UTC+02:00 CEST``."""
+    source = "dateutil/" if type(zone).__module__.startswith("dateutil") else ""
+    file = getattr(zone, "_filename", "").rpartition("zoneinfo/")[2]
+    if key := getattr(zone, "key", None) or getattr(zone, "zone", file):
+        return source + key
+    if (offset := zone.utcoffset(None)) is None:
+        return str(zone)
+    plain, own = str(dt.timezone(offset)), zone.tzname(None)
+    return source + plain + (f" {own}" if offset and own and own != plain else "")
 
-    if values.dtype == "M8[D]" and dtype.name != "Datetime":
-        values = values.astype(object)
-    series = pd.Series(values, dtype=object if values.dtype == object else None)
-    if zoned and values.dtype != object:
-        series = series.dt.tz_localize("UTC")
-    return series.astype(dtype.native("pandas"))
+
+def named_zone(name: str) -> dt.tzinfo | str:
+    """Undo :func:`zone_name`, as far as pandas needs: it reads all but offsets."""
+    match = re.fullmatch(r"(dateutil/)?UTC([-+][\d:]+) ?(.*)", name)
+    if not match:
+        return name
+    offset = dt.datetime.strptime(match[2], "%z").utcoffset() or dt.timedelta()
+    if match[1]:
+        from dateutil.tz import tzoffset
+
+        return tzoffset(match[3] or None, offset)
+    return dt.timezone(offset, match[3]) if match[3] else dt.timezone(offset)

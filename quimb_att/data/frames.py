@@ -1,19 +1,44 @@
 """Data frames to cells and back, through narwhals."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import narwhals
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.stable.v2 import dependencies
+from narwhals import dependencies
 
-from .arrays import can_hold, check_shape
-from .cells import Cells, as_label, from_levels, from_numbers, from_objects, is_missing
-from .dtypes import CATEGORIES, NUMBERS, TIMES, Dtype, to_series
+from .arrays import check_shape
+from .cells import Cells, as_label, is_missing
+from .dtypes import NUMBERS, Dtype
 from .errors import nearest, show
+from .series import patched, read_series, to_series
+from .text import plain_form
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
+
+# What tables, their rows and xarray's arrays call their names.
+_NAMES = ("columns", "column_names", "colnames", "schema", "keys", "_fields", "loc")
+
+
+def _is_batch(data: object) -> bool:
+    pa = dependencies.get_pyarrow()
+    return pa is not None and isinstance(data, pa.RecordBatch)
+
+
+def _has_names(data: object) -> bool:
+    if type(data) in (list, tuple) or isinstance(data, str | int | float | None):
+        return False
+    if isinstance(data, np.ndarray | np.generic):
+        return data.dtype.names is not None
+    # Asking a lazy frame itself would make it work out its columns.
+    own = getattr(data, "__dict__", ())
+    if any(hasattr(type(data), name) or name in own for name in _NAMES):
+        # A sparse matrix has keys, and an xarray may have no labels at all.
+        return not hasattr(data, "toarray") and len(getattr(data, "indexes", [0])) > 0
+    return bool(getattr(getattr(data, "dtype", None), "fields", None))
 
 
 class Frame:
@@ -30,15 +55,20 @@ class Frame:
     """
 
     def __init__(self, data: Any) -> None:
-        self._data, self.is_row = data, dependencies.is_pandas_series(data)
+        self._data = data
+        if isinstance(data, narwhals.DataFrame):
+            data = data.to_native()
+        self.is_row = dependencies.is_pandas_series(data)
         if self.is_row:
             data = data.to_frame().T
+        elif _is_batch(data):
+            data = dependencies.get_pyarrow().Table.from_batches([data])
         # Before narwhals sees them, since it has its own error for repeats.
-        names = list(
-            data.column_names if dependencies.is_pyarrow_table(data) else data.columns
-        )
-        self.sites = check_names(names)
-        self._names = dict(zip(self.sites, names, strict=True))
+        is_arrow = dependencies.is_pyarrow_table(data)
+        self._names = list(data.column_names if is_arrow else data.columns)
+        self.sites = check_names(self._names)
+        self._positions = {site: i for i, site in enumerate(self.sites)}
+        self._columns: dict[Hashable, tuple[nw.Series, Dtype]] = {}
         self._frame = nw.from_native(data, eager_only=True)
         self.library = str(self._frame.implementation.value)
         check_shape(self._frame.shape)
@@ -48,138 +78,134 @@ class Frame:
 
     @staticmethod
     def accepts(data: Any) -> bool:
-        """Whether ``data`` has named columns."""
-        if isinstance(data, np.ndarray | list | tuple):
-            return False
-        if dependencies.is_polars_lazyframe(data):
-            raise TypeError("The data is a lazy frame: call .collect() on it first.")
-        return (
+        """Whether ``data`` is a frame. Anything else with names is a TypeError."""
+        if isinstance(data, narwhals.DataFrame):
+            data = data.to_native()
+        elif isinstance(data, narwhals.LazyFrame | narwhals.Series):
+            data = [data.to_native()]
+        if not isinstance(data, np.ndarray | list | tuple) and (
             dependencies.is_pandas_dataframe(data)
             or dependencies.is_pandas_series(data)
             or dependencies.is_polars_dataframe(data)
             or dependencies.is_pyarrow_table(data)
-        )
+            or _is_batch(data)
+        ):
+            return True
+        named = data[0] if type(data) in (list, tuple) and data else data
+        if _has_names(named):
+            raise TypeError(
+                "Data with column names must be a pandas or polars frame or an Arrow "
+                f"table, not {type(named).__name__}. Convert it, as with "
+                "pandas.DataFrame(data), or .collect() or .compute() if it is lazy."
+            )
+        return False
 
-    def check_sites(self, sites: Sequence[Hashable], ignored: Iterable[Any]) -> None:
-        """Refuse a frame whose columns are not ``sites``, in some order."""
+    @property
+    def text_indexes(self) -> int:
+        """The levels of a pandas index, if they are all text with no name."""
+        if self.library != "pandas":
+            return 0
+        index = self._frame.to_native().index
+        levels = getattr(index, "levels", [index])
+        unnamed = all(level.name is None for level in levels)
+        return len(levels) * (unnamed and all(x.dtype.kind == "O" for x in levels))
+
+    def is_padding(self, site: Hashable) -> bool:
+        """Whether a column has no name and no values, as after a final separator."""
+        unnamed = re.fullmatch(r"Unnamed: \d+|\s*|_duplicated_\d+", str(site))
+        return bool(unnamed and self.cells(site).holes.all())
+
+    def match(self, sites: Sequence[Hashable], ignored: Iterable[Hashable]) -> None:
+        """Find each of ``sites``, whatever the spaces and Unicode form of its name."""
         known = {*sites, *ignored}
-        absent = [site for site in sites if site not in self._names]
         extra = [site for site in self.sites if site not in known]
-        if absent:
+        for site in known - self._positions.keys() if extra else ():
+            alike = [name for name in extra if plain_form(name) == plain_form(site)]
+            if len(alike) == 1 and isinstance(site, str):
+                self._positions[site] = self._positions[alike[0]]
+                extra.remove(alike[0])
+        if absent := [site for site in sites if site not in self._positions]:
             hint = f" Its nearest are {nearest(absent[0], extra)}." if extra else ""
+            remedy = "To sum a column out, include it with every cell missing."
+            if len(absent) > len(sites) / 2:
+                remedy = (
+                    "Check the reader's sep= and skiprows=, or header=None with names=."
+                )
             raise ValueError(
-                f"The data lacks {len(absent)} of the model's columns: {show(absent)}."
-                f"{hint} To sum a column out, include it with every cell missing."
+                f"The data lacks {len(absent)} of the model's columns: {absent}."
+                f"{hint} {remedy}"
             )
-        if extra:
+        if extra := [site for site in extra if not self.is_padding(site)]:
             raise ValueError(
-                f"The data has columns that the model lacks: {show(extra)}. Drop them."
+                f"The data has columns that the model lacks: {extra}. Drop them."
             )
 
-    def _series(self, site: Hashable) -> nw.Series:
-        return self._frame.get_column(self._names[site])
+    def last(self, site: Hashable) -> object:
+        """Return the last cell of a column."""
+        return self._typed(site)[0].item(len(self) - 1)
 
-    def plain_columns(self, sites: Sequence[Hashable]) -> list[Any]:
+    def plain_columns(self, sites: Sequence[Hashable]) -> list[Sequence[object]]:
         """Return these columns as Python objects, which is quick for a few rows."""
         if self.library == "pandas":
             columns = self._frame.to_native().to_numpy(object).T.tolist()
         else:
             columns = list(zip(*self._frame.rows(), strict=True))
-        named = dict(zip(self.sites, columns, strict=True))
-        return [named[site] for site in sites]
+        return [columns[self._positions[site]] for site in sites]
 
     def dtype(self, site: Hashable) -> Dtype:
         """Return one column's type."""
-        try:
-            return Dtype.of(self._series(site))
-        except TypeError as error:
-            raise ValueError(f"A category of column {site!r} {error}.") from None
+        return self._typed(site)[1]
+
+    def _typed(self, site: Hashable) -> tuple[nw.Series, Dtype]:
+        if site not in self._columns:
+            series = self._frame.get_column(self._names[self._positions[site]])
+            try:
+                self._columns[site] = series, Dtype.of(series)
+            except TypeError as error:
+                raise ValueError(f"A category of column {site!r} {error}.") from None
+        return self._columns[site]
 
     def cells(self, site: Hashable) -> Cells:
         """Return one column's values."""
-        series, dtype = self._series(site), self.dtype(site)
-        if dtype.pandas == "category":
-            index = series.to_native().cat.codes.to_numpy()
-            return from_levels(site, dtype.args, index, declared=True)
-        if dtype.name in ("Object", "Decimal"):
-            return from_objects(site, series.to_list())
-        holes = series.is_null().to_numpy()
-        if holes.all():
-            zeros = np.zeros(len(holes), int if "Int" in dtype.name else float)
-            return from_numbers(site, zeros, holes)
-        present = series.drop_nulls() if holes.any() else series
-        if dtype.name == "String" or dtype.name in CATEGORIES:
-            present = present if dtype.name == "String" else present.cast(nw.String)
-            levels = dtype.args or sorted(present.unique().to_list())
-            present = present.replace_strict(
-                levels, range(len(levels)), return_dtype=nw.Int64
-            )
-            index = np.full(len(holes), -1)
-            index[~holes] = present.to_numpy()
-            return from_levels(site, levels, index, declared=dtype.name != "String")
-
-        zoned = dtype.name == "Datetime" and dtype.args[1] is not None
-        if zoned:
-            present = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        seen = present.to_numpy()
-        if dtype.name == "Date":
-            seen = seen.astype("M8[D]")
-        values = seen
-        if holes.any():
-            values = np.zeros(len(holes), seen.dtype)
-            values[~holes] = seen
-        cells = from_numbers(site, values, holes)
-        return cells._replace(clock="utc") if zoned else cells
+        return read_series(site, *self._typed(site))
 
     def filled(
-        self, columns: Iterable[tuple[Cells, Cells]], trained: Mapping[Any, Dtype]
+        self, patches: Iterable[tuple[np.ndarray, Cells]], trained: Mapping[Any, Dtype]
     ) -> Any:
-        """Return a copy with, for each pair, the first's holes set to the second."""
+        """Return a copy in which each ``(holes, cells)`` fills or replaces a column."""
         is_pandas = self.library == "pandas"
         frame = self._frame.to_native().copy() if is_pandas else self._frame.clone()
-        for old, new in columns:
-            name, own = self._names[old.site], self.dtype(old.site)
-            dtype = _fitting(own, trained.get(old.site), old, new)
-            patch, rows = to_series(new, dtype, self.library), np.flatnonzero(old.holes)
-            if is_pandas and old.holes.all():
-                frame[name] = patch.set_axis(frame.index)
-            elif is_pandas:
-                column = frame[name].astype(patch.dtype).copy()
-                column.iloc[rows] = patch.array
-                frame[name] = column
+        for holes, new in patches:
+            series, own = self._typed(new.site)
+            name = self._names[self._positions[new.site]]
+            if len(new.holes) < len(self):
+                dtype = own if own.holds(new) else own.replacement(new)
+                column = patched(series, holes, new, dtype)
             else:
-                column = nw.from_native(patch, series_only=True)
-                if not old.holes.all():
-                    whole = self._series(old.site).cast(column.dtype)
-                    column = whole.scatter(rows.tolist(), column)
-                frame = frame.with_columns(column.alias(name))
+                dtype = _whole_column_type(own, trained.get(new.site), new)
+                column = to_series(new, dtype, self.library)
+            if is_pandas:
+                frame[name] = column.set_axis(frame.index)
+            else:
+                frame = frame.with_columns(
+                    nw.from_native(column, series_only=True).alias(name)
+                )
         if self.is_row:
             return frame.iloc[0].rename(self._data.name)
-        return frame if is_pandas else frame.to_native()
+        frame = frame if is_pandas else frame.to_native()
+        if _is_batch(self._data):
+            return frame.combine_chunks().to_batches()[0]
+        wrapped = isinstance(self._data, narwhals.DataFrame)
+        return narwhals.from_native(frame) if wrapped else frame
 
 
-def _fitting(own: Dtype, trained: Dtype | None, old: Cells, new: Cells) -> Dtype:
-    """Return the column's own type if it can hold ``new``, or else one that can."""
-    numbers = new.levels is None and new.clock is None
-    blank = old.holes.all()
-    if own.name in CATEGORIES:
-        return own.including(list(new.factorize()[0]))
-    if own.name in NUMBERS and numbers and not (blank and new.values.dtype == bool):
-        if can_hold(np.dtype(own.name.lower()), new.values):
-            return own
-        return Dtype("Float64", (), own.pandas and "float64")
-    if (
-        own.pandas == "object"
-        or (own.name == "Decimal" and numbers)
-        or (own.name == "Boolean" and numbers and can_hold(np.dtype(bool), new.values))
-        or (own.name == "String" and new.levels is not None)
-        or (own.name in TIMES and new.clock is not None)
-    ):
+def _whole_column_type(own: Dtype, trained: Dtype | None, new: Cells) -> Dtype:
+    """An empty column's type may be an accident: pandas calls it float."""
+    if own.holds(new) and not (own.name in NUMBERS and new.values.dtype == bool):
         return own
-    # An empty column's type is an accident: pandas calls it float.
-    if blank and trained and bool(own.pandas) == bool(trained.pandas):
-        return _fitting(trained, None, old._replace(holes=~old.holes), new)
-    return Dtype("Object", (), own.pandas and "object")
+    if trained and bool(own.pandas) == bool(trained.pandas) and trained.holds(new):
+        return trained
+    return own.replacement(new)
 
 
 def check_names(names: Iterable[Any]) -> tuple[Hashable, ...]:
@@ -197,7 +223,8 @@ def check_names(names: Iterable[Any]) -> tuple[Hashable, ...]:
         repeated = [key for key, count in Counter(keys).items() if count > 1]
         if repeated:
             raise ValueError(
-                f"Duplicate column names: {show(repeated)}. Rename or drop the copies."
+                f"Duplicate column names: {show(repeated)}. Rename or drop the copies. "
+                "If the file has no header, read it with header=None."
             )
     return tuple(sites)
 

@@ -9,7 +9,7 @@ import numpy as np
 from .cells import Cells
 from .codes import MISSING
 from .column import Column
-from .errors import cell_error, show, unknown_value
+from .errors import NOT_A_HOLE, refuse_cells, unknown_value
 
 
 def is_spins(values: np.ndarray, holes: np.ndarray | None) -> bool:
@@ -51,24 +51,17 @@ def index_codes(
         whole = bad & np.isfinite(values) & (values == np.floor(values))
         codes[whole] = MISSING
         bad &= ~whole
+
+    def expected(position: int, value: float) -> str:
+        if spins:
+            return "this column takes -1 and +1"
+        more = "To allow more, give its number of states in from_data(columns=)"
+        remedy = "" if value % 1 else f". {NOT_A_HOLE if value < 0 else more}"
+        return f"this column takes 0 to {sizes[position] - 1}{remedy}"
+
     if bad.any():
-        row, column = divmod(int(bad.argmax()), len(sites))
-        cause = _cause(values[row, column], int(sizes[column]), spins)
-        raise cell_error(row, sites[column], cause)
+        refuse_cells(values, bad, sites, expected)
     return codes
-
-
-def _cause(value: Any, size: int, spins: bool) -> str:
-    if np.isinf(value):
-        return f"{show(value)} is infinite. Write NaN for a missing value"
-    fault = "out of range" if value == int(value) else "not an integer"
-    allowed = "-1 and +1" if spins else f"0 to {size - 1}"
-    cause = f"{show(value)} is {fault}; this column takes {allowed}"
-    if fault == "not an integer" or spins:
-        return cause
-    if value < 0:
-        return f"{cause}. A missing value is NaN, None or a mask, never a number"
-    return f"{cause}. To allow more, give its number of states in from_data(columns=)"
 
 
 @dataclass(frozen=True)
@@ -87,7 +80,7 @@ class Indexed(Column):
         return self.count
 
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, None]:
-        values, holes = cells.numbers()[:, None], cells.holes[:, None]
+        values, holes = cells.as_numbers().values[:, None], cells.holes[:, None]
         sizes = np.array([self.count])
         codes = index_codes(values, holes, [cells.site], sizes, self.spins, unseen)
         return codes[:, 0], None
@@ -100,6 +93,10 @@ class Indexed(Column):
         if value not in self.labels():
             raise unknown_value(value, site, self.labels())
         return self.labels().index(value)
+
+    def evidence(self, site: Hashable, value: Hashable) -> Cells:
+        label = self.labels()[self.state(site, value)]
+        return Cells(site, np.array([label]), np.zeros(1, bool))
 
     def draw(
         self, site: Hashable, states: np.ndarray, rng: np.random.Generator

@@ -8,23 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from . import text
+from . import diagnostics
 from .arrays import Matrix
 from .binning import MAX_BINS, fit_bins, is_discrete, is_whole
-from .categorical import Categorical
+from .categorical import MAX_LABEL_STATES, Categorical
 from .cells import Cells, as_label, is_missing
 from .codes import MAX_LABELS, MAX_STATES
 from .column import Column
-from .errors import cell_error, show, unknown_site
+from .dtypes import Dtype
+from .errors import Faults, show, unknown_site
 from .frames import Frame
 from .indexed import Indexed, index_codes, is_spins
+from .text import plain_form, positions_by, read_number, read_time, tidy
 
 KINDS = ("auto", "categorical", "continuous", "integer", "ignore")
 
 # In an array, non-negative integers below this are physical indices.
 _INDEX_STATES = 256
 
-_ID_NAME = re.compile(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$")
+# No quantity is written with a leading zero.
+_CODE = re.compile(r"\s*0\d")
 
 # Wide arrays share a few column objects between them.
 _indexed = cache(Indexed)
@@ -41,11 +44,17 @@ def resolve_specs(columns: Any, sites: Sequence[Hashable]) -> list[Any]:
     """Return what ``columns=`` says about each site, or None where it is silent."""
     if not isinstance(columns, Mapping):
         return [columns] * len(sites)
-    known = {*sites, ...}
-    for site in columns:
-        if site not in known:
-            raise unknown_site(site, sites)
-    return [columns.get(site, columns.get(...)) for site in sites]
+    stated = {site: spec for site, spec in columns.items() if site is not ...}
+    for name in stated.keys() - set(sites):
+        position = positions_by(plain_form, sites).get(plain_form(name), -1)
+        if position < 0:
+            raise unknown_site(name, sites)
+        stated[sites[position]] = stated[name]
+    return [stated.get(site, columns.get(...)) for site in sites]
+
+
+def _is_unsaid(spec: Any) -> bool:
+    return spec is None or is_kind(spec, "auto")
 
 
 def is_kind(spec: Any, kind: str) -> bool:
@@ -69,7 +78,7 @@ def check_size(site: Hashable, size: Any) -> int:
 def read_column(cells: Cells, spec: Any) -> Column:
     """Return the column that ``spec`` asks for, or the one that the values suggest."""
     site = cells.site
-    if spec is None or is_kind(spec, "auto"):
+    if _is_unsaid(spec):
         return _guess(cells)
     if isinstance(spec, int | np.integer):
         column = _indexed(check_size(site, spec))
@@ -82,7 +91,9 @@ def read_column(cells: Cells, spec: Any) -> Column:
         or is_kind(spec, "continuous")
         or is_kind(spec, "integer")
     ):
-        numbers = cells.numbers()
+        first = cells.levels[cells.seen[0]] if cells.levels and len(cells.seen) else ""
+        cells = cells.as_times() if read_time(str(first)) else cells.as_numbers()
+        numbers = cells.values
         if cells.holes.all():
             return Categorical.stated(())
         if isinstance(spec, Bins):
@@ -136,15 +147,59 @@ def _labels(cells: Cells) -> Categorical:
     return Categorical.fit(labels, np.array([found[label] for label in labels]))
 
 
+def interpreted(cells: Cells) -> Cells:
+    """Return text as the times or numbers that it all spells, or else as labels."""
+    if cells.levels is None or cells.holes.all():
+        return cells
+    texts = [level for level in cells.levels if isinstance(level, str)]
+    # A categorical type is obeyed, unless its dates would lose their own states.
+    if not texts or (cells.declared and len(texts) <= MAX_LABEL_STATES):
+        return _merge_spellings(cells)
+    if all(map(read_time, texts)) and cells.parsed(read_time).clock:
+        return cells.as_times()
+    if not cells.declared and all(
+        read_number(text) is not None and not _CODE.match(text) for text in texts
+    ):
+        numbers = cells.parsed(read_number)
+        # A reader leaves numbers as text for a blank or an odd character. With no
+        # such cause the user chose text, and whole or few numbers may be codes.
+        stray = any(text != plain_form(text) or not text.isascii() for text in texts)
+        forced = cells.has_blanks or stray or len(texts) < len(cells.levels)
+        if numbers.levels is None and (
+            forced or not (is_whole(numbers.values) or is_discrete(_counts(cells)))
+        ):
+            return numbers
+    return _merge_spellings(cells)
+
+
+def _counts(cells: Cells) -> np.ndarray:
+    return np.bincount(cells.seen, minlength=len(cells.levels or ()))
+
+
+def _merge_spellings(cells: Cells) -> Cells:
+    """Make one label of those that differ only in spaces or Unicode form."""
+    labels = list(cells.levels or ())
+    chosen: dict[str, str] = {}
+    for i in np.argsort(-_counts(cells), kind="stable").tolist():
+        if isinstance(label := labels[i], str):
+            labels[i] = chosen.setdefault(plain_form(label), label)
+    if tuple(labels) == cells.levels:
+        return cells
+    positions = {label: i for i, label in enumerate(dict.fromkeys(labels))}
+    index = np.array([positions[label] for label in labels])[cells.values]
+    return cells._replace(values=index * ~cells.holes, levels=tuple(positions))
+
+
 def _guess(cells: Cells) -> Column:
     if cells.holes.all():
         return Categorical.stated(())
     if cells.levels is not None:
-        counts = np.bincount(cells.seen, minlength=len(cells.levels))
+        counts = _counts(cells)
+        diagnostics.check_labels(cells, counts, is_discrete(counts[counts > 0]))
+        # Samples of a categorical type must stay among its categories.
         if not cells.declared:
-            text.check_numbers(cells, counts, few=is_discrete(counts[counts > 0]))
-        text.check_identifier(cells, counts)
-        text.check_spellings(cells, counts)
+            tidied = (tidy(v) if isinstance(v, str) else v for v in cells.levels)
+            cells = cells._replace(levels=tuple(tidied))
         return _labels(cells)
     if cells.clock is not None:
         return fit_bins(cells, whole=True)
@@ -156,31 +211,36 @@ def _guess(cells: Cells) -> Column:
     if is_discrete(counts) or (whole and float(values[-1]) - float(values[0]) < 8):
         return Categorical.stated(values.tolist(), numeric=True)
     if isinstance(cells.site, str) and cells.values.dtype.kind in "iu":
-        _check_numbered_rows(cells.site, values, counts)
+        diagnostics.check_integers(cells, values, counts)
     return fit_bins(cells, whole)
 
 
-def _check_numbered_rows(site: str, values: np.ndarray, counts: np.ndarray) -> None:
-    """Refuse integers that never repeat, where a measurement would have."""
-    n = len(values)
-    expected_ties = n * (n - 1) / 2 / (float(values[-1]) - float(values[0]) + 1)
-    if n >= 20 and counts.max() == 1 and (expected_ties > 9 or _ID_NAME.search(site)):
-        evidence = f"its {n} integers, from {values[0]} to {values[-1]}, never repeat"
-        raise text.identifier_error(site, evidence, "integer")
-
-
-def read_frame(frame: Frame, overrides: Any) -> dict[Hashable, Column]:
-    """Read a frame's columns, but for the ignored ones."""
+def read_frame(frame: Frame, overrides: Any) -> dict[Hashable, tuple[Column, Dtype]]:
+    """Return each column that is not ignored, and the type of its samples."""
     if frame.is_row:
         raise ValueError("A Series may be a row or a column: pass a data frame.")
-    specs = dict(zip(frame.sites, resolve_specs(overrides, frame.sites), strict=True))
-    kept = [frame.cells(s) for s in frame.sites if not is_kind(specs[s], "ignore")]
-    if not kept:
+    specs = {
+        site: spec
+        for site, spec in zip(
+            frame.sites, resolve_specs(overrides, frame.sites), strict=True
+        )
+        if not is_kind(spec, "ignore") and not frame.is_padding(site)
+    }
+    if not specs:
         raise ValueError("Every column is ignored: there is nothing to model.")
-    unsaid = {s for s, spec in specs.items() if spec is None or is_kind(spec, "auto")}
-    if unsaid:
-        text.check_layout([cells for cells in kept if cells.site in unsaid])
-    columns = {cells.site: read_column(cells, specs[cells.site]) for cells in kept}
+    faults, kept, texts, columns = Faults(), [], set(), {}
+    for site, spec in specs.items():
+        with faults.of(site):
+            cells = frame.cells(site)
+            if cells.has_text:
+                texts.add(site)
+            kept.append(interpreted(cells) if _is_unsaid(spec) else cells)
+    if unsaid := [cells for cells in kept if _is_unsaid(specs[cells.site])]:
+        diagnostics.check_layout(unsaid, frame.text_indexes)
+    for cells in kept:
+        with faults.of(cells.site):
+            columns[cells.site] = read_column(cells, specs[cells.site])
+    faults.refuse()
     if overrides is None and all(cells.clock is None for cells in kept):
         # In a frame of bits or spins, as in an array, a constant column may flip.
         labels = {label for column in columns.values() for label in column.labels()}
@@ -189,7 +249,12 @@ def read_frame(frame: Frame, overrides: Any) -> dict[Hashable, Column]:
             columns |= {
                 s: pair for s, column in columns.items() if column.n_states == 1
             }
-    return columns
+    dtypes = {site: frame.dtype(site) for site in columns}
+    for cells in kept:
+        if cells.site in texts and columns[cells.site].holds_numbers:
+            numbers = cells.parsed(read_number)
+            dtypes[cells.site] = dtypes[cells.site].replacement(numbers)
+    return {site: (column, dtypes[site]) for site, column in columns.items()}
 
 
 def read_matrix(matrix: Matrix, overrides: Any) -> list[Column]:
@@ -198,30 +263,36 @@ def read_matrix(matrix: Matrix, overrides: Any) -> list[Column]:
     if any(is_kind(spec, "ignore") for spec in specs):
         raise ValueError("An array's columns cannot be ignored: use numpy.delete.")
     columns: dict[int, Column] = {}
+    faults = Faults()
     free = [i for i, spec in enumerate(specs) if spec is None]
+    stated = [i for i, spec in enumerate(specs) if isinstance(spec, int)]
     if free and matrix.is_numeric:
         taken = slice(None) if len(free) == len(specs) else free
         holes = None if matrix.holes is None else matrix.holes[:, taken]
-        found = _find_indexed(matrix.values[:, taken], holes, free)
-        columns = {i: c for i, c in zip(free, found, strict=True) if c is not None}
-    for i, spec in enumerate(specs):
-        if isinstance(spec, int) and matrix.is_numeric:
-            columns[i] = _indexed(check_size(i, spec))
-        elif i not in columns:
-            columns[i] = read_column(matrix.cells(i), spec)
-    stated = [i for i, spec in enumerate(specs) if isinstance(spec, int)]
+        with faults.of(None):
+            columns = _find_indexed(matrix.values[:, taken], holes, free)
     if stated and matrix.is_numeric:
+        columns |= {i: _indexed(check_size(i, specs[i])) for i in stated}
         holes = None if matrix.holes is None else matrix.holes[:, stated]
         sizes = np.array([specs[i] for i in stated])
-        index_codes(matrix.values[:, stated], holes, stated, sizes, False, "score")
+        with faults.of(None):
+            index_codes(matrix.values[:, stated], holes, stated, sizes, False, "score")
+    for i, spec in enumerate(specs):
+        if i not in columns:
+            with faults.of(i):
+                cells = matrix.cells(i)
+                cells = interpreted(cells) if _is_unsaid(spec) else cells
+                columns[i] = read_column(cells, spec)
+    faults.refuse()
     return [columns[i] for i in range(len(specs))]
 
 
 def _find_indexed(
     values: np.ndarray, holes: np.ndarray | None, sites: list[int]
-) -> list[Indexed | None]:
+) -> dict[int, Column]:
+    """Return those of an array's columns that are spins or physical indices."""
     if is_spins(values, holes):
-        return [_indexed(2, True)] * len(sites)
+        return dict.fromkeys(sites, _indexed(2, True))
     if holes is not None:
         values = np.where(holes, values.dtype.type(0), values)
     tops = values.max(axis=0)
@@ -229,55 +300,13 @@ def _find_indexed(
     if values.dtype.kind == "f":
         is_index &= (values == np.floor(values)).all(axis=0)
     if not is_index.all():
-        _check_strays(values, holes, sites)
+        seen = np.ones(values.shape, bool) if holes is None else ~holes
+        odd = (values != np.floor(values)) | (values < 0) | (values >= _INDEX_STATES)
+        diagnostics.check_indices(values, seen, sites, odd, MAX_BINS)
         # Beside measurements, a wide range of integers is a measurement too.
-        is_index &= tops < MAX_BINS
-        if holes is not None:
-            is_index &= ~holes.all(axis=0)
-    return [
-        _indexed(max(2, int(top) + 1)) if fits else None
-        for top, fits in zip(tops.tolist(), is_index.tolist(), strict=True)
-    ]
-
-
-def _check_strays(
-    values: np.ndarray, holes: np.ndarray | None, sites: list[int]
-) -> None:
-    """Refuse the few odd cells of an array that is otherwise physical indices."""
-
-    def refuse(bad: np.ndarray, cause: str) -> ValueError:
-        row, column = divmod(int(bad.argmax()), len(sites))
-        return cell_error(row, sites[column], f"{show(values[row, column])} {cause}")
-
-    if (infinite := np.isinf(values)).any():
-        raise refuse(infinite, "is infinite. Write NaN for a missing value")
-    seen = np.ones(values.shape, bool) if holes is None else ~holes
-    fractions = values != np.floor(values)
-    odd = fractions | (values < 0) | (values >= _INDEX_STATES)
-    remedy = "If it is meant, say how to read the data, as with columns='auto'"
-    marked = "A missing value is NaN, None or a mask, never a number"
-
-    other = seen & (abs(values) != 1)
-    if other.sum() < (values == -1).sum() / 2 and other.sum() <= max(
-        1, seen.sum() / 20
-    ):
-        fault = "not an integer" if fractions.flat[other.argmax()] else "out of range"
-        raise refuse(other, f"is {fault}, among spins of -1 and +1. {marked}. {remedy}")
-    marker = values.flat[odd.argmax()]
-    if marker < 0 and not fractions.any() and (values[odd] == marker).all():
-        raise refuse(
-            odd,
-            f"is out of range, among non-negative integers. {marked}. {remedy}",
-        )
-    n_odd, n_seen = odd.sum(axis=0), seen.sum(axis=0)
-    # With few rows, only the other columns can show that a lone odd cell is a stray.
-    mostly_indices = n_odd.sum() <= max(n_seen.sum() > 2, n_seen.sum() / 4)
-    few = ((n_odd == 1) & mostly_indices) | (n_odd <= n_seen / 20)
-    for column in np.flatnonzero(few & (n_odd > 0)):
-        # Many different odd values are a sparse amount, and a wide range is a count.
-        usual = values[~odd[:, column], column]
-        strays = np.unique(values[odd[:, column], column])
-        if len(strays) <= 3 and usual.max(initial=0) < MAX_BINS:
-            bad = odd & (np.arange(len(sites)) == column)
-            fault = "not an integer" if fractions.flat[bad.argmax()] else "out of range"
-            raise refuse(bad, f"is {fault}, among small integers. {remedy}")
+        is_index &= (tops < MAX_BINS) & seen.any(axis=0)
+    return {
+        site: _indexed(max(2, int(top) + 1))
+        for site, top, fits in zip(sites, tops.tolist(), is_index.tolist(), strict=True)
+        if fits
+    }

@@ -17,6 +17,7 @@ from .errors import RowError, renumbered, show, unknown_site
 from .frames import Frame, build_frame, check_names
 from .indexed import Indexed, index_codes
 from .reading import check_size, read_frame, read_matrix
+from .text import plain_form, positions_by
 
 _SPIN = Indexed(2, spins=True)
 # An array of more pieces than this is read from a sample of half this many.
@@ -69,10 +70,8 @@ class Schema:
             frame = Frame(data)
             read = read_frame(frame, columns)
             ignored = tuple(site for site in frame.sites if site not in read)
-            dtypes = tuple(map(frame.dtype, read))
-            return cls(
-                tuple(read), tuple(read.values()), frame.library, dtypes, ignored
-            )
+            found, dtypes = zip(*read.values(), strict=True)
+            return cls(tuple(read), found, frame.library, dtypes, ignored)
         array = plain_array(data)
         if array is not None and len(spans(*array.shape)) > _SAMPLED_PIECES:
             return cls._infer_from_sample(array, columns)
@@ -164,7 +163,7 @@ class Schema:
         source: sources.Source
         if Frame.accepts(data):
             source = Frame(data)
-            source.check_sites(self.sites, self.ignored)
+            source.match(self.sites, self.ignored)
         else:
             source = Matrix(data, self.sites)
         columns, spins = self.columns, self._spins
@@ -194,7 +193,10 @@ class Schema:
             raise ValueError(f"unseen must be 'score' or 'missing', not {unseen!r}.")
         source, columns, spins = self._open(data)
         if spins is None or isinstance(source, Frame):
-            return sources.encode_columns(source, self.sites, columns, unseen, given)
+            encoded = sources.encode_columns(source, self.sites, columns, unseen, given)
+            if isinstance(source, Frame):
+                sources.check_last_row(source, self.sites, encoded.codes)
+            return encoded
         values, holes, sizes = source.values, source.holes, self._size_array
         return Encoded(
             index_codes(values, holes, self.sites, sizes, spins, unseen), None
@@ -230,6 +232,7 @@ class Schema:
         for site, value in (given or {}).items():
             i = self.position(site)
             drawn[i] = sources.repeat_value(self.columns[i], drawn[i], value)
+        drawn = [cells.written() for cells in drawn]
         if self.dtypes:
             return build_frame(drawn, self.dtypes, str(self.form))
         return build_array(drawn, np.dtype(self.form))
@@ -248,7 +251,7 @@ class Schema:
                 cells.site, codes[cells.holes, i].astype(np.intp), rng
             )
 
-        return sources.fill_columns(source, self.sites, self._dtypes, draw)
+        return sources.fill_columns(source, self.sites, columns, self._dtypes, draw)
 
     def fill_expected(
         self, data: Any, posteriors: Sequence[np.ndarray], method: str
@@ -274,7 +277,7 @@ class Schema:
             integer = cells.values.dtype.kind != "f"
             return columns[i].expect(cells.site, posterior, method, integer)
 
-        return sources.fill_columns(source, self.sites, self._dtypes, expect)
+        return sources.fill_columns(source, self.sites, columns, self._dtypes, expect)
 
     @property
     def _dtypes(self) -> dict[Hashable, Dtype]:
@@ -285,7 +288,10 @@ class Schema:
         try:
             return self._positions[site]
         except (KeyError, TypeError):
-            raise unknown_site(site, self.sites) from None
+            position = positions_by(plain_form, self.sites).get(plain_form(site), -1)
+        if position < 0 or not isinstance(site, str):
+            raise unknown_site(site, self.sites)
+        return position
 
     def encode_given(self, given: Mapping[Any, Any]) -> dict[int, int]:
         """Turn evidence, from site to value, into a mapping from position to state."""

@@ -3,7 +3,6 @@
 import dataclasses
 import datetime as dt
 import sys
-import zoneinfo
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from .binned import Binned
 from .categorical import Categorical
 from .cells import CLOCKS, as_label
 from .column import Column
-from .dtypes import NAMES, Dtype
+from .dtypes import NAMES, Dtype, named_zone, zone_name
 from .frames import LIBRARIES, check_names
 from .indexed import Indexed
 from .reading import check_size
@@ -45,15 +44,19 @@ def dump(value: Any) -> Any:
     # Python's own times would lose their nanoseconds, and print differently.
     if pd := sys.modules.get("pandas"):
         if isinstance(value, pd.Timestamp):
-            zone = getattr(value.tz, "key", None) or getattr(value.tz, "zone", None)
+            zone = value.tz and zone_name(value.tz)
             return {"timestamp": [value.isoformat(), value.unit, zone]}
         if isinstance(value, pd.Timedelta):
             return {"timedelta": [int(value.asm8.view("i8")), value.unit]}
         if isinstance(value, pd.Interval):
             return {"interval": [dump(value.left), dump(value.right), value.closed]}
-    if isinstance(value, dt.date):
-        tag = "datetime" if isinstance(value, dt.datetime) else "date"
-        return {tag: value.isoformat()}
+        if isinstance(value, pd.Period):
+            return {"period": [value.ordinal, value.freqstr]}
+    for kind in (dt.datetime, dt.date, dt.time):
+        if isinstance(value, kind):
+            return {kind.__name__: value.isoformat()}
+    if isinstance(value, bytes):
+        return {"bytes": value.hex()}
     if isinstance(value, dt.timedelta):
         return {"duration": value // _MICROSECOND}
     raise TypeError(
@@ -62,23 +65,17 @@ def dump(value: Any) -> Any:
     )
 
 
-def _timestamp(body: Any) -> Any:
+def _load_pandas(tag: str, body: Any) -> Any:
     import pandas as pd
 
-    text, unit, zone = body
-    stamp = pd.Timestamp(text).as_unit(unit)
-    return stamp.tz_convert(zoneinfo.ZoneInfo(zone)) if zone else stamp
-
-
-def _timedelta(body: Any) -> Any:
-    import pandas as pd
-
-    return pd.Timedelta(np.timedelta64(*body))
-
-
-def _interval(body: Any) -> Any:
-    import pandas as pd
-
+    if tag == "timestamp":
+        text, unit, zone = body
+        stamp = pd.Timestamp(text).as_unit(unit)
+        return stamp.tz_convert(named_zone(zone)) if zone else stamp
+    if tag == "timedelta":
+        return pd.Timedelta(np.timedelta64(*body))
+    if tag == "period":
+        return pd.Period(ordinal=body[0], freq=body[1])
     *ends, closed = load(body)
     # Some files hold the ends as Python's times, which an interval refuses.
     kinds = {dt.datetime: pd.Timestamp, dt.timedelta: pd.Timedelta}
@@ -96,14 +93,15 @@ def load(data: Any) -> Any:
         record = _RECORDS[tag](**{name: load(v) for name, v in dict(body).items()})
         require(_is_sound(record), f"an inconsistent {tag} entry")
         return record
+    if tag in ("timestamp", "timedelta", "period", "interval"):
+        return _load_pandas(tag, body)
     readers: dict[str, Any] = {
         "float": float,
         "date": dt.date.fromisoformat,
         "datetime": dt.datetime.fromisoformat,
         "duration": lambda ticks: ticks * _MICROSECOND,
-        "timestamp": _timestamp,
-        "timedelta": _timedelta,
-        "interval": _interval,
+        "time": dt.time.fromisoformat,
+        "bytes": bytes.fromhex,
     }
     return readers[tag](body)
 
@@ -134,8 +132,12 @@ def _is_sound(record: Column | Dtype) -> bool:
     if isinstance(record, Indexed):
         return type(record.count) is int and (not record.spins or record.count == 2)
     if isinstance(record, Dtype):
-        named = record.name in NAMES and isinstance(record.pandas, str | None)
-        return named and isinstance(record.args, tuple)
+        return (
+            record.name in NAMES
+            and isinstance(record.args, tuple)
+            and _are(str | None, (record.pandas, record.arrow))
+            and isinstance(record.inner, Dtype | None)
+        )
     if isinstance(record, Categorical):
         levels, states, shares = record.levels, record.states, record.shares
         return (
@@ -159,7 +161,8 @@ def _is_sound(record: Column | Dtype) -> bool:
         and set(record.atoms) <= set(range(len(record.states)))
         and type(record.step) is int
         and record.step >= 0
-        and record.clock in (None, *CLOCKS)
+        and (record.clock in (None, *CLOCKS) or str(record.clock).startswith("period["))
+        and isinstance(record.layout, str | None)
     )
 
 

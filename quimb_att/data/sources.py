@@ -4,15 +4,19 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from typing import Any
 
 import numpy as np
+from narwhals import dependencies
 
 from .arrays import Matrix
 from .binned import Binned, Interval
-from .cells import Cells, as_label, from_objects, is_missing
+from .cells import Cells, as_label, is_missing
 from .codes import MISSING, Encoded
 from .column import Column
+from .diagnostics import TOTAL, check_totals
 from .dtypes import Dtype
+from .errors import Faults
 from .frames import Frame
 from .indexed import Indexed, is_spins
+from .text import loose_form, read_number
 
 Source = Frame | Matrix
 # Up to here, Python reads a column sooner than NumPy and the frame libraries start to.
@@ -35,7 +39,7 @@ def holds_spins(source: Source, sites: Sequence[Hashable]) -> bool:
     """Whether all observed cells are -1 or +1, and some are -1."""
     if isinstance(source, Matrix) and source.is_numeric:
         return is_spins(source.values, source.holes)
-    seen = [cells.numbers()[~cells.holes] for cells in read_cells(source, sites)]
+    seen = [cells.as_numbers().seen for cells in read_cells(source, sites)]
     return any(map(len, seen)) and is_spins(np.concatenate(seen), None)
 
 
@@ -64,15 +68,18 @@ def _encode_few(
     given: Collection[int],
 ) -> Encoded:
     """Encode cell by cell, leaving to the arrays any column with an unusual value."""
-    table = []
+    table, faults = [], Faults()
     for position, values in enumerate(source.plain_columns(sites)):
         column = columns[position]
         found = [_look_up(column, value, unseen) for value in values]
         if None in found:
-            cells = _cells(source, sites, position)
-            states, logs = _encode_cells(column, cells, unseen)
-            found = list(zip(states, 0 * states if logs is None else logs, strict=True))
+            with faults.of(sites[position]):
+                cells = _cells(source, sites, position)
+                states, logs = _encode_cells(column, cells, unseen)
+                logs = 0 * states if logs is None else logs
+                found = list(zip(states, logs, strict=True))
         table.append(found)
+    faults.refuse()
     states, logs = np.array(table, float).T
     logs[:, list(given)] = 0
     # A running sum adds in the order of the columns, as long data does.
@@ -93,33 +100,57 @@ def encode_columns(
             codes, None if all(isinstance(c, Indexed) for c in columns) else total
         )
     codes, total = np.empty((len(sites), len(source)), np.int16), None
-    for position, cells in enumerate(read_cells(source, sites)):
-        codes[position], log_density = _encode_cells(columns[position], cells, unseen)
-        if log_density is not None and position not in given:
-            total = log_density if total is None else np.add(total, log_density, total)
+    faults = Faults()
+    for position, column in enumerate(columns):
+        with faults.of(sites[position]):
+            cells = _cells(source, sites, position)
+            codes[position], logs = _encode_cells(column, cells, unseen)
+            if logs is not None and position not in given:
+                total = logs if total is None else np.add(total, logs, total)
+    faults.refuse()
     return Encoded(np.ascontiguousarray(codes.T), total)
+
+
+def check_last_row(frame: Frame, sites: Sequence[Hashable], codes: np.ndarray) -> None:
+    """Refuse a row of totals, whose name would pass for a new label."""
+    unplaced = np.flatnonzero(codes[-1] == MISSING).tolist() if len(codes) > 2 else ()
+    if any(TOTAL.fullmatch(loose_form(frame.last(sites[i]))) for i in unplaced):
+        check_totals(list(read_cells(frame, sites)))
 
 
 def fill_columns(
     source: Source,
     sites: Sequence[Hashable],
+    columns: Sequence[Column],
     dtypes: Mapping[Hashable, Dtype],
     choose: Callable[[int, Cells], Cells],
 ) -> Any:
     """Return a copy of a table, each column's holes set to ``choose(position, it)``."""
-    patches = {
-        position: (cells, choose(position, cells))
-        for position, cells in enumerate(read_cells(source, sites))
-        if cells.holes.any()
-    }
-    # A column that was empty in training has nothing to offer.
-    patches = {
-        i: (old, new) for i, (old, new) in patches.items() if not new.holes.any()
-    }
+    patches = {}
+    for position, raw in enumerate(read_cells(source, sites)):
+        if not raw.holes.any():
+            continue
+        column, old = columns[position], raw
+        if raw.has_text and column.holds_numbers:
+            old = raw.parsed(read_number)
+        elif raw.has_text and isinstance(column, Binned):
+            old = raw.as_times()
+        new = choose(position, old)
+        if old.clock is not None:
+            new = new._replace(layout=old.layout)
+        elif raw.has_text and old.levels is None:
+            # Numbers that a blank had turned into text all come back as numbers.
+            values = old.values.astype(np.result_type(old.values, new.values))
+            values[old.holes] = new.values
+            new = Cells(old.site, values, np.zeros(len(values), bool))
+        # A column that was empty in training has nothing to offer.
+        if not new.holes.any():
+            patches[position] = old.holes, new.written()
     if isinstance(source, Frame):
         return source.filled(patches.values(), dtypes)
     return source.filled(
-        ((old.holes, i), new.to_numpy()) for i, (old, new) in patches.items()
+        ((holes if len(new.holes) < len(holes) else slice(None), i), new.to_numpy())
+        for i, (holes, new) in patches.items()
     )
 
 
@@ -127,6 +158,8 @@ def as_value(site: Hashable, value: Any) -> Any:
     """Return one piece of evidence as a plain value."""
     if getattr(value, "shape", None) == () and not isinstance(value, np.generic):
         value = value.item()
+    elif dependencies.is_pyarrow_scalar(value):
+        value = value.as_py()
     if is_missing(value):
         raise ValueError(f"The value for site {site!r} is missing: leave the site out.")
     try:
@@ -137,11 +170,7 @@ def as_value(site: Hashable, value: Any) -> Any:
 
 def repeat_value(column: Column, drawn: Cells, value: Any) -> Cells:
     """Return ``drawn`` with every cell set to ``value``, which is in their state."""
-    if len(column.exact_values) == column.n_states or isinstance(value, Interval):
+    if isinstance(value, Interval):
         return drawn
-    value = as_value(drawn.site, value)
-    if isinstance(column, Binned):
-        one = column.cell(drawn.site, value)
-    else:
-        one = from_objects(drawn.site, [value])
+    one = column.evidence(drawn.site, as_value(drawn.site, value))
     return one._replace(values=one.values.repeat(len(drawn.holes)), holes=drawn.holes)

@@ -5,6 +5,7 @@ import json
 import pickle
 from decimal import Decimal
 
+import dask.dataframe as dd
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
@@ -136,8 +137,58 @@ def test_columns_match_by_name_in_any_library():
         schema.encode(TABLE.rename(columns={"word": "Word"}))
     with pytest.raises(ValueError, match=r"model lacks: \['more'\]"):
         schema.encode(TABLE.assign(more=1))
-    with pytest.raises(TypeError, match="collect"):
-        schema.encode(pl.from_pandas(TABLE).lazy())
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        pa.RecordBatch.from_pandas,
+        nw.from_native,
+        lambda f: nw.from_native(pl.from_pandas(f)),
+    ],
+)
+def test_batches_and_wrapped_frames_match_by_name(wrap):
+    schema, data = Schema.infer(TABLE), wrap(TABLE.iloc[:, ::-1])
+    codes = schema.encode(TABLE).codes
+    np.testing.assert_array_equal(schema.encode(data).codes, codes)
+    assert Schema.infer(data).sites == schema.sites[::-1]
+    holed = wrap(TABLE.assign(word=TABLE["word"].mask(REALS > 0)).iloc[:, ::-1])
+    filled = schema.fill(holed, codes, RNG)
+    assert type(filled).__name__ == type(holed).__name__
+    np.testing.assert_array_equal(schema.encode(filled).codes, codes)
+
+
+class OtherTable:
+    columns = ("b", "a")
+
+    def __array__(self, *args, **options):
+        return np.eye(2, dtype=int)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        dd.from_pandas,
+        lambda frame: dd.from_pandas(frame.iloc[0], 1),
+        lambda frame: pl.from_pandas(frame).lazy(),
+        lambda frame: nw.from_native(pl.from_pandas(frame)).lazy(),
+        lambda frame: nw.from_native(frame.iloc[0], series_only=True),
+        lambda frame: pl.from_pandas(frame).to_struct(),
+        lambda frame: pa.table(frame).to_reader(),
+        lambda frame: frame.to_records(index=False),
+        lambda frame: frame.to_records(index=False)[0],
+        lambda frame: frame.to_dict("records"),
+        lambda frame: list(frame.itertuples(index=False)),
+        lambda frame: next(frame.itertuples(index=False)),
+        lambda frame: [row for _, row in frame.iterrows()],
+        lambda frame: OtherTable(),
+    ],
+)
+def test_nothing_with_names_is_read_by_position(convert):
+    frame = pd.DataFrame({"a": [0, 1, 1], "b": [1, 1, 0]})
+    for check in (Schema.infer, Schema.infer(frame).encode):
+        with pytest.raises(TypeError, match=r"column names.*collect"):
+            check(convert(frame[["b", "a"]]))
 
 
 def test_given_sites_add_no_density():
@@ -257,7 +308,7 @@ def test_bad_frames(frame, message):
         Schema.infer(frame)
 
 
-@pytest.mark.parametrize("other", [DAYS.astype(str), COUNTS, PANDAS["zoned"]])
+@pytest.mark.parametrize("other", [WORDS, COUNTS, PANDAS["zoned"]])
 def test_dates_are_not_compared_with_other_things(other):
     schema = Schema.infer(pd.DataFrame({"day": DAYS}))
     with pytest.raises(ValueError, match=r"row 0, column 'day'.*holds dates"):

@@ -1,0 +1,192 @@
+"""Signs that data is not what it seems to be, and the errors that give the remedy."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import product
+
+import numpy as np
+
+from .cells import Cells
+from .errors import NOT_A_HOLE, refuse_cells, show
+from .text import loose_form, plain_form, read_number, shape_of
+
+TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?")
+# The error blames a cell of the first of these shapes that the column has.
+_REMEDIES = {
+    "word": "Correct it, or drop its row (skiprows=) if that is not data",
+    "marker": "Read the file with na_values={} (polars: null_values)",
+    "date": "Read the file with parse_dates= and date_format=, or write 2024-01-31",
+    "unit": "Correct such values and convert the column to numbers",
+    "comma": "Read the file with decimal=',' or thousands=','",
+    "number": "Unless they are codes, convert the column to numbers",
+    "iso": "Convert the column to dates",
+}
+_NO_HEADER = "If the file has no header, read it with header=None"
+_MANY = 20  # Fewer values than this may all differ by chance.
+
+
+def _overrule(cells: Cells, kind: str = "categorical") -> str:
+    return f"To model it as it is, pass columns={{{cells.site!r}: {kind!r}}}"
+
+
+def check_layout(columns: Sequence[Cells], text_indexes: int) -> None:
+    """Refuse a frame whose file was split wrongly, or whose header is wrong."""
+    names, last = [str(cells.site) for cells in columns], columns[-1]
+    for cells, sep in product(columns, ";\t|," if len(columns) == 1 else ";\t|"):
+        found = {str(level).count(sep) for level in (cells.levels or ())[:_MANY]}
+        n = str(cells.site).strip().count(sep)
+        in_all = len(found) == 1 and 0 not in found
+        alone = in_all if isinstance(cells.site, int) else n and sep != ","
+        if (in_all and n in found) or (len(columns) == 1 and alone):
+            cause = f"looks like several columns joined: read the file with sep={sep!r}"
+            raise ValueError(f"Column {show(cells.site)} {cause}.")
+    used = [str(cells.site) for cells in columns if not cells.holes.all()]
+    unnamed = sum(name.startswith("Unnamed: ") for name in used)
+    # pandas makes an index of the cells for which the first line has no names.
+    spilled = last.holes.all() or (last.levels and len(columns) <= text_indexes)
+    short = unnamed >= max(2, len(used) - 2) or (text_indexes and spilled)
+    if short or names[0].startswith("sep="):
+        raise ValueError(
+            f"The header {show(names)} names too few columns. Skip a title with "
+            f"skiprows=1 or more, or end separators with index_col=False. {_NO_HEADER}."
+        )
+    all_text = len(columns) > 1 and all(cells.levels for cells in columns)
+    if all_text and (rows := np.all([*map(_holds_name, columns)], 0)).any():
+        raise columns[0].error(rows, f"repeats the header. Drop that row. {_NO_HEADER}")
+    series = _series_among(names)
+    if sum(_vote(cells) for cells in columns if cells.site not in series) > 0:
+        remedy = f"{_NO_HEADER}. Otherwise rename them, or describe them in columns="
+        raise ValueError(f"The column names {show(names)} look like data. {remedy}.")
+    check_totals(columns)
+
+
+def _holds_name(cells: Cells) -> np.ndarray:
+    found = np.array([*map(plain_form, cells.levels or ())]) == plain_form(cells.site)
+    return found[cells.values] & ~cells.holes
+
+
+def _series_among(names: list[str]) -> set[str]:
+    """Return the names that run 0, 1, 2 or a, b, c, or are years or equal steps."""
+    if " ".join(["", *names, ""]).lower() in " ".join("_abcdefghijklmnopqrstuvwxyz_"):
+        return set(names)
+    numbers = {name: n for name in names if (n := read_number(name)) is not None}
+    x, repeated = np.array([*numbers.values()], float), f"{names[0]}.1" in numbers
+    even = len(x) > 2 and x[1] > x[0] and np.allclose(np.diff(x, 2), 0) and not repeated
+    counted = np.isin(x, range(1800, 2200)).all() or (x == np.arange(len(x))).all()
+    return set(numbers) if even or counted else set()
+
+
+def _vote(cells: Cells) -> float:
+    """Say if a column's name is one of its cells: 1 yes, 0 unclear, -1 or -inf no."""
+    name = cells.site
+    if not isinstance(name, str) or cells.holes.all() or cells.declared:
+        return 0
+    if re.match(r"Unnamed: |_dup|\s*$", name) or shape_of(name) == "marker":
+        return 0
+    # Readers make a repeated name distinct with a suffix.
+    names = {plain_form(name), plain_form(re.sub(r"(\.|_duplicated_)\d+$", "", name))}
+    if cells.levels is not None:
+        known = names & {*map(plain_form, cells.levels)}
+        return 1 if known else -int(1 not in np.bincount(cells.seen))
+    if cells.clock is not None:
+        return 1 if "iso" in map(shape_of, names) else -np.inf
+    if not (numbers := [x for x in map(read_number, names) if x is not None]):
+        return -np.inf
+    seen = cells.seen.astype(float)
+    near = [x for x in numbers if abs(x - np.median(seen)) <= 2 * np.ptp(seen)]
+    # Both whole numbers, or both fractions.
+    return 1 if {x % 1 == 0 for x in near} & set(np.unique(seen % 1 == 0)) else -1
+
+
+def check_totals(columns: Sequence[Cells]) -> None:
+    """Refuse a last row that adds up the others, or holds only a word for that."""
+    ends = [cells for cells in columns if not cells.holes[-1] and len(cells.holes) > 2]
+    last = {c.site: c.levels[c.values[-1]] for c in ends if c.levels}
+    named = [c for c in ends if TOTAL.fullmatch(loose_form(last.get(c.site)))]
+    named = [c for c in named if c.seen[-1] not in c.seen[:-1]]
+    found = named if len(ends) == 1 < len(columns) else []
+    for cells in (c for c in ends if c.levels is None and c.clock is None):
+        total, rest = float(cells.values[-1]), cells.values[:-1]
+        # Under its name, a total may be rounded or stale. With none it must be exact.
+        slack = abs(total) * (0.1 if named else 1e-6)
+        adds_up = abs(total - rest.sum(dtype=float)) <= slack
+        enough = adds_up and (named or np.count_nonzero(rest) >= _MANY)
+        if enough and abs(total) > abs(rest).max():
+            found = [*named, cells]
+    if found:
+        rows = np.arange(len(found[0].holes), 0, -1) == 1
+        raise found[0].error(rows, "is in what looks like a row of totals. Drop it")
+
+
+def check_labels(cells: Cells, counts: np.ndarray, few: bool) -> None:
+    """Refuse labels that are numbers, dates, ids or slips. ``few``: they all repeat."""
+    levels, rows = cells.levels or (), counts.sum()
+    shapes = np.array([shape_of(level) for level in levels])
+    n = Counter(shapes[counts > 0].tolist())
+    numbers, dates = n["number"] + n["comma"] + n["unit"], n["iso"] + n["date"]
+    # A season, such as 2011-12, may look like a month.
+    seasons = all(re.fullmatch(r"\d{4}-\d\d", str(level)) for level in levels)
+    are_dates = dates > numbers + n["word"] and not (
+        seasons or (cells.declared and few)
+    )
+    others = n["word"] + dates
+    are_numbers = not cells.declared and (
+        (not others and not n["unit"] and (n["comma"] or (numbers and n["marker"])))
+        # A few sizes, such as "8 GB", are good labels.
+        or (others <= numbers / 4 and (numbers > 12 and others if few else numbers > 2))
+        or (n["number"] > 1 and 0 < counts[shapes != "number"].sum() <= rows / 50)
+    )
+    if are_dates or are_numbers:
+        shape = next(shape for shape in _REMEDIES if n[shape])
+        bad = (shapes == shape)[cells.values] & ~cells.holes
+        remedy = _REMEDIES[shape].format(show(levels[cells.values[bad][0]]))
+        kind = "dates (see parse_dates=)" if are_dates else "numbers"
+        raise cells.error(bad, f"is text among {kind}. {remedy}. {_overrule(cells)}")
+    if n.total() >= _MANY and n.total() > rows * (0.9 if n.total() <= 64 else 0.5):
+        example = show(levels[counts.argmax()])
+        _refuse_id(cells, f"{n.total()} values in {rows} cells, such as {example}")
+    commonest: dict[str, int] = {}
+    for i in np.argsort(-counts, kind="stable")[: n.total()].tolist():
+        j = commonest.setdefault(loose_form(levels[i]), i)
+        # A slip is rare: under 10 cells in 100, or 100 in 10,000.
+        rare = counts[i] ** 2 < counts[i] + counts[j]
+        if i != j and (rare or type(levels[i]) is not type(levels[j])):
+            cause = f"differs from {show(levels[j])} only in case, a full stop or type"
+            raise cells.error(cells.values == i, f"{cause}. {_overrule(cells)}")
+
+
+def check_integers(cells: Cells, values: np.ndarray, counts: np.ndarray) -> None:
+    """Refuse integers that never repeat, where a measurement would have."""
+    n, span = len(values), float(values[-1]) - float(values[0]) + 1
+    expected_ties = n * (n - 1) / 2 / span
+    named = re.search(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$", plain_form(cells.site))
+    if n >= _MANY and counts.max() == 1 and (expected_ties > 9 or named):
+        _refuse_id(cells, f"its {n} integers never repeat", "integer")
+
+
+def _refuse_id(cells: Cells, evidence: str, kind: str = "categorical") -> None:
+    raise ValueError(
+        f"Column {cells.site!r} looks like an id or free text: {evidence}. Drop it, or "
+        f"pass columns={{{cells.site!r}: 'ignore'}}. {_overrule(cells, kind)}."
+    )
+
+
+def check_indices(
+    values: np.ndarray, seen: np.ndarray, sites: list[int], odd: np.ndarray, small: int
+) -> None:
+    """Refuse the few ``odd`` cells of an array of spins or of ``small`` integers."""
+    whole, n_odd, n_seen = values == np.floor(values), odd.sum(0), seen.sum(0)
+    bad, among = seen & (abs(values) != 1), "spins of -1 and +1"
+    if bad.sum() >= (values == -1).sum() / 2 or bad.sum() > max(1, seen.sum() / 20):
+        bad, among, marker = odd.copy(), "small integers", values.flat[odd.argmax()]
+        if not (marker < 0 and whole.all() and (values[odd] == marker).all()):
+            # In a short array, only the other columns show that one cell is a stray.
+            lone = (n_odd == 1) & (n_odd.sum() <= max(seen.sum() > 2, seen.sum() / 4))
+            bad &= lone | (n_odd <= n_seen / 20)
+            for i in np.flatnonzero(bad.any(0)):
+                # Many odd values are a sparse amount, and a wide range is a count.
+                usual, strays = values[~odd[:, i], i], np.unique(values[odd[:, i], i])
+                bad[:, i] &= len(strays) <= 3 and usual.max(initial=0) < small
+    note = f"the rest are {among}. {NOT_A_HOLE}. If it is meant, pass columns='auto'"
+    refuse_cells(values, bad | np.isinf(values), sites, lambda *_: note)
