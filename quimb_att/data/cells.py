@@ -283,10 +283,12 @@ def _from_dates(
         cause = "has no time zone, but others here do. Give one to all or to none"
         texts = Cells(site, index, holes, tuple(map(str, dates)))
         raise texts.error(~zoned[index], cause)
-    if zoned.any():
-        dates = [d.astimezone(dt.UTC).replace(tzinfo=None) for d in dates]
     timed = any(isinstance(d, dt.datetime) for d in dates)
-    times = np.array(dates, "M8[us]" if timed else "M8[D]")
+    if zoned.any():
+        epoch = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
+        times = np.datetime64(0, "us") + np.array([d - epoch for d in dates], "m8[us]")
+    else:
+        times = np.array(dates, "M8[us]" if timed else "M8[D]")
     cells = from_numbers(site, times[index], holes)
     return cells._replace(clock="utc") if zoned.any() else cells
 

@@ -146,6 +146,11 @@ def check_labels(cells: Cells, counts: np.ndarray, few: bool) -> None:
     if n.total() >= _MANY and n.total() > rows * (0.9 if n.total() <= 64 else 0.5):
         example = show(levels[counts.argmax()])
         _refuse_id(cells, f"{n.total()} values in {rows} cells, such as {example}")
+    padded = [re.fullmatch(r"(?i)\s+(n/?a|nan|null)\s*", str(v)) for v in levels]
+    if (bad := np.array(padded, bool)[cells.values] & ~cells.holes).any():
+        raise cells.error(
+            bad, "may be a hole. Read the file with skipinitialspace=True"
+        )
     commonest: dict[str, int] = {}
     for i in np.argsort(-counts, kind="stable")[: n.total()].tolist():
         j = commonest.setdefault(loose_form(levels[i]), i)

@@ -40,7 +40,7 @@ class Dtype:
     arrow : str, optional
         The exact type of an Arrow column, from ``arrow.dump_type``.
     inner : Dtype, optional
-        The type of pandas' categories, or of its sparse values.
+        The type of pandas' categories, sparse values or ends of intervals.
     """
 
     name: str
@@ -97,9 +97,8 @@ class Dtype:
         if isinstance(kind, pd.DatetimeTZDtype):
             return cls("Datetime", (kind.unit, zone_name(kind.tz)), "datetimetz")
         if isinstance(kind, pd.IntervalDtype):
-            # A zone's name may not parse, and pandas finds it again in the values.
-            zoned = hasattr(kind.subtype, "tz")
-            return cls("Interval", (), "interval" if zoned else name)
+            inner = cls._of_pandas(pd.Series([], dtype=kind.subtype))
+            return cls("Interval", (kind.closed,), "interval", None, inner)
         if isinstance(kind, pd.PeriodDtype):
             return cls("Period", (), name)
         if isinstance(kind, pd.StringDtype):
@@ -170,6 +169,8 @@ class Dtype:
             return pd.SparseDtype(
                 inner, np.nan if self.args[0] is None else self.args[0]
             )
+        if self.name == "Interval":
+            return pd.IntervalDtype(inner, *self.args)
         if self.name == "Decimal":
             return "object"
         if (

@@ -12,7 +12,7 @@ from narwhals import dependencies
 
 from .arrays import check_shape
 from .cells import Cells, as_label, is_missing
-from .dtypes import NUMBERS, Dtype
+from .dtypes import Dtype
 from .errors import nearest, show
 from .series import patched, read_series, to_series
 from .text import plain_form
@@ -33,12 +33,13 @@ def _has_names(data: object) -> bool:
         return False
     if isinstance(data, np.ndarray | np.generic):
         return data.dtype.names is not None
-    # Asking a lazy frame itself would make it work out its columns.
-    own = getattr(data, "__dict__", ())
-    if any(hasattr(type(data), name) or name in own for name in _NAMES):
+    # The class comes first: asking a lazy frame would make it work out its columns.
+    if any(hasattr(owner, name) for owner in (type(data), data) for name in _NAMES):
         # A sparse matrix has keys, and an xarray may have no labels at all.
         return not hasattr(data, "toarray") and len(getattr(data, "indexes", [0])) > 0
-    return bool(getattr(getattr(data, "dtype", None), "fields", None))
+    if (kind := getattr(data, "dtype", getattr(data, "type", None))) is not None:
+        return bool(getattr(kind, "fields", None))
+    return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__dataframe__")
 
 
 class Frame:
@@ -201,7 +202,9 @@ class Frame:
 
 def _whole_column_type(own: Dtype, trained: Dtype | None, new: Cells) -> Dtype:
     """An empty column's type may be an accident: pandas calls it float."""
-    if own.holds(new) and not (own.name in NUMBERS and new.values.dtype == bool):
+    kind = new.values.dtype.kind
+    changed = kind == "b" or (kind in "iu" and abs(new.values).max() > 2**53)
+    if own.holds(new) and not (own.name.startswith("Float") and changed):
         return own
     if trained and bool(own.pandas) == bool(trained.pandas) and trained.holds(new):
         return trained

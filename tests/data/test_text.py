@@ -336,3 +336,9 @@ def test_one_error_names_every_faulty_column():
             ValueError, match=r"(?s)row 19, column 19.*20, 21, 22, 23, 24"
         ):
             check(bits)
+
+
+def test_a_marker_that_a_space_hid_from_the_reader():
+    text = "kids, paid\n" + "1, Yes\n2, NA\n0, No\n" * 20
+    with pytest.raises(ValueError, match=r"row 1.*skipinitialspace"):
+        Schema.infer(read(text))

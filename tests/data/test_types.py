@@ -218,3 +218,9 @@ def test_times_of_day_stay_within_the_day():
     schema = Schema.infer(pd.DataFrame({"x": late}))
     last = np.full((5000, 1), schema.sizes[0] - 1)
     assert min(values_of(schema.decode(last, RNG))) > dt.time(23)
+
+
+def test_an_empty_column_of_floats_does_not_round_large_integers():
+    schema = Schema.infer(pd.DataFrame({"x": 2**62 + TENS}))
+    filled = schema.fill(pd.DataFrame({"x": [np.nan]}), np.array([[1]]), RNG)
+    assert filled["x"].tolist() == [2**62 + 10]
