@@ -2,8 +2,8 @@
 
 from .binned import Interval
 from .codes import MAX_COLUMNS, MAX_LABELS, MAX_STATES, MISSING, Encoded
+from .column_choice import Bins
 from .reader import Reader
-from .reading import Bins
 from .schema import Schema
 
 __all__ = [

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from . import serial, sources
+from . import serial, tables
 from .arrays import Matrix, build_array, holding_dtype, plain_array
 from .cells import Cells
 from .codes import Encoded, piece_rows, spans
 from .column import Column
+from .column_choice import check_size, read_frame, read_matrix
 from .dtypes import Dtype
 from .errors import RowError, renumbered, show, unknown_site
 from .frames import Frame, build_frame, check_names
 from .indexed import Indexed, index_codes
-from .reading import check_size, read_frame, read_matrix
 from .text import plain_form, positions_by
 
 _SPIN = Indexed(2, spins=True)
@@ -151,23 +151,23 @@ class Schema:
         if not self._takes_either:
             return self
         pieces = (Matrix(array[rows], self.sites) for rows in spans(*array.shape))
-        spins = any(sources.holds_spins(piece, self.sites) for piece in pieces)
+        spins = any(tables.holds_spins(piece, self.sites) for piece in pieces)
         columns = (_SPIN,) * len(self.columns) if spins else self.columns
         return replace(self, columns=columns, form=array.dtype.name)
 
-    def _open(self, data: Any) -> tuple[sources.Source, Sequence[Column], bool | None]:
+    def _open(self, data: Any) -> tuple[tables.Source, Sequence[Column], bool | None]:
         """Return the data, the columns to read it with, and their ``_spins``.
 
         The last is None wherever the data must be read a column at a time.
         """
-        source: sources.Source
+        source: tables.Source
         if Frame.accepts(data):
             source = Frame(data)
             source.match(self.sites, self.ignored)
         else:
             source = Matrix(data, self.sites)
         columns, spins = self.columns, self._spins
-        if self._takes_either and sources.holds_spins(source, self.sites):
+        if self._takes_either and tables.holds_spins(source, self.sites):
             columns, spins = (_SPIN,) * len(columns), True
         at_once = isinstance(source, Matrix) and source.is_numeric
         return source, columns, spins if at_once else None
@@ -193,9 +193,9 @@ class Schema:
             raise ValueError(f"unseen must be 'score' or 'missing', not {unseen!r}.")
         source, columns, spins = self._open(data)
         if spins is None or isinstance(source, Frame):
-            encoded = sources.encode_columns(source, self.sites, columns, unseen, given)
+            encoded = tables.encode_columns(source, self.sites, columns, unseen, given)
             if isinstance(source, Frame):
-                sources.check_last_row(source, self.sites, encoded.codes)
+                tables.check_last_row(source, self.sites, encoded.codes)
             return encoded
         values, holes, sizes = source.values, source.holes, self._size_array
         return Encoded(
@@ -231,7 +231,7 @@ class Schema:
         ]
         for site, value in (given or {}).items():
             i = self.position(site)
-            drawn[i] = sources.repeat_value(self.columns[i], drawn[i], value)
+            drawn[i] = tables.repeat_value(self.columns[i], drawn[i], value)
         drawn = [cells.written() for cells in drawn]
         if self.dtypes:
             return build_frame(drawn, self.dtypes, str(self.form))
@@ -251,7 +251,7 @@ class Schema:
                 cells.site, codes[cells.holes, i].astype(np.intp), rng
             )
 
-        return sources.fill_columns(source, self.sites, columns, self._dtypes, draw)
+        return tables.fill_columns(source, self.sites, columns, self._dtypes, draw)
 
     def fill_expected(
         self, data: Any, posteriors: Sequence[np.ndarray], method: str
@@ -277,7 +277,7 @@ class Schema:
             integer = cells.values.dtype.kind != "f"
             return columns[i].expect(cells.site, posterior, method, integer)
 
-        return sources.fill_columns(source, self.sites, columns, self._dtypes, expect)
+        return tables.fill_columns(source, self.sites, columns, self._dtypes, expect)
 
     @property
     def _dtypes(self) -> dict[Hashable, Dtype]:
@@ -305,7 +305,7 @@ class Schema:
                     "a set or a range, include the site in marginal and sum its "
                     "entries, or filter samples."
                 )
-        values = {self.position(s): sources.as_value(s, v) for s, v in given.items()}
+        values = {self.position(s): tables.as_value(s, v) for s, v in given.items()}
         spins = self._takes_either and {-1} <= set(values.values()) <= {-1, 1}
         return {
             i: (_SPIN if spins else self.columns[i]).state(self.sites[i], value)

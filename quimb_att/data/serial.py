@@ -11,10 +11,10 @@ from .binned import Binned
 from .categorical import Categorical
 from .cells import CLOCKS, as_label
 from .column import Column
+from .column_choice import check_size
 from .dtypes import NAMES, Dtype, named_zone, zone_name
 from .frames import LIBRARIES, check_names
 from .indexed import Indexed
-from .reading import check_size
 
 FIELDS = ("sites", "columns", "form", "dtypes", "ignored")
 

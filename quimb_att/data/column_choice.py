@@ -10,7 +10,7 @@ import numpy as np
 
 from . import diagnostics
 from .arrays import Matrix
-from .binning import MAX_BINS, fit_bins, is_discrete, is_whole
+from .bin_edges import MAX_BINS, fit_bins, is_discrete, is_whole
 from .categorical import MAX_LABEL_STATES, Categorical
 from .cells import Cells, as_label, is_missing
 from .codes import MAX_LABELS, MAX_STATES
