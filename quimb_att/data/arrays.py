@@ -106,7 +106,7 @@ def _to_numpy(data: Any) -> np.ndarray:
     return np.asarray(ar.to_numpy(data) if is_tensor else data)
 
 
-def plain_array(data: Any) -> np.ndarray | None:
+def plain_array(data: object) -> np.ndarray | None:
     """Return a 2D array of any backend as NumPy's, with its mask, or else None."""
     if not isinstance(data, np.ndarray):
         if ar.infer_backend(data) not in ("torch", "jax"):
@@ -183,7 +183,7 @@ class Matrix:
             return np.column_stack([cells.holes for cells in columns])
         return np.zeros(self.values.shape, bool) if self.holes is None else self.holes
 
-    def plain_columns(self, sites: Sequence[Hashable]) -> list[Any]:
+    def plain_columns(self) -> list[Sequence[object]]:
         """Return the columns as Python objects, which is quick for a few rows."""
         if self.values.dtype.kind in "Mm":
             return list(self.values.T)

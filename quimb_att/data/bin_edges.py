@@ -7,9 +7,10 @@ from .binned import Binned, to_steps
 from .cells import CLOCKS, Cells
 from .text import MONTHS
 
-MAX_BINS = 32
-"""The most bins that a column gets unasked."""
+MIN_BINS, MAX_BINS = 8, 32
+"""The default number of bins is the cube root of the rows, within these."""
 
+# An atom is a value so common that it gets a state and a probability of its own.
 _MAX_ATOMS = 16
 
 # A day, an hour, a minute, a second, a millisecond and a microsecond.
@@ -21,10 +22,10 @@ _TIME_RANGES = {"time": (0, _TIME_STEPS[0] - 1)} | dict.fromkeys(
     ("date", "datetime", "utc"), _CALENDAR
 )
 
-# Tails reach past the data, and their samples must still be readable.
+# Samples reach past the data, and must stay below the largest number that is read.
 _LARGEST_FITTED = 1e300
-# A roughly exponential tail past each end: where its pieces stop, in units of the
-# data's own tail length, and the training rows that each counts for.
+# Four pieces past each end of the data make a roughly exponential tail. These are their
+# far edges, in units of the data's decay length, and their weights, in training rows.
 _MARGIN_REACH = np.array([0.5, 1.5, 4.0, 12.0])
 _MARGIN_WEIGHTS = np.array([0.3, 0.25, 0.1, 0.005])
 
@@ -110,7 +111,9 @@ def _find_atoms(counts: np.ndarray) -> np.ndarray:
     heavy = np.flatnonzero(counts >= max(5, total / 100))
     around = sliding_window_view(np.pad(counts, 15, constant_values=1), 31)[heavy]
     around = np.sort(np.delete(around, 15, axis=1), axis=1)
-    # Rounding makes many neighbours heavy alike, where an atom has a rival at most.
+    # ``around`` holds the sorted counts of the 30 nearest values. Rounding makes many
+    # of them large, so an atom must be 4 times the second largest (or the eighth, if
+    # it has a tenth of the rows).
     alone = counts[heavy] >= 4 * around[:, -2]
     tall = (counts[heavy] >= total / 10) & (counts[heavy] >= 4 * around[:, -8])
     heavy = heavy[alone | tall | (counts[heavy] >= total / 5)]
@@ -122,10 +125,10 @@ def _find_atoms(counts: np.ndarray) -> np.ndarray:
 def _assign_states(
     counts: np.ndarray, atom: np.ndarray, n_bins: int | None
 ) -> np.ndarray:
-    """Return each distinct value's state: equal-count bins, broken by the atoms."""
+    """Return each distinct value's state: bins of equal count, cut at the atoms."""
     rest = np.where(atom, 0, counts)
     if n_bins is None:
-        by_rows = np.clip(round(counts.sum() ** (1 / 3)), 8, MAX_BINS)
+        by_rows = np.clip(round(counts.sum() ** (1 / 3)), MIN_BINS, MAX_BINS)
         n_bins = int(min(by_rows, max(2, rest.sum() // 10)))
     bins = (n_bins * (rest.cumsum() - rest / 2)) // max(rest.sum(), 1)
     return np.r_[0, ((np.diff(bins) > 0) | atom[1:] | atom[:-1]).cumsum()]
@@ -200,9 +203,9 @@ def _margins(
     floor: float,
     ceiling: float,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the edges past each end, and pull the ends inside the bounds.
+    """Return the tails' edges, and clip ``lower`` and ``upper`` to the bounds in place.
 
-    An atom at an end is taken for a bound too.
+    No tail lies past an atom, which is taken for a bound of the column.
     """
     if whole:
         floor, ceiling = floor - 0.5, ceiling + 0.5
@@ -211,7 +214,7 @@ def _margins(
     lower[0], upper[-1] = max(lower[0], floor), min(upper[-1], ceiling)
 
     spread = values[~atom] if (~atom).sum() > 1 else values
-    # In an exponential tail, the last k spacings add up to its length times this sum.
+    # The last k gaps of an exponential tail span its decay length * (1 + ... + 1/k).
     k = min(8, len(spread) - 1)
     reach = _MARGIN_REACH / max((1 / np.arange(1, k + 1)).sum(), 1)
     down, up = reach * (spread[k] - spread[0]), reach * (spread[-1] - spread[-1 - k])

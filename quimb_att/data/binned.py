@@ -14,7 +14,7 @@ from .column import Column, draw_members
 from .errors import show
 from .text import MONTHS
 
-# The share of a state kept for values that are scored but never sampled.
+# The probability, within a state, of each stretch that is scored but never sampled.
 _RESERVE = 1e-7
 
 _HELD = {
@@ -49,7 +49,7 @@ class Interval(NamedTuple):
         return f"{_brief(self.low)} to {_brief(self.high)}"
 
     def __repr__(self) -> str:
-        # An edge beside an exact value is one rounding step away from it.
+        # The edge beside an atom at 0 or 1 is 1e-308 or 1.0000000000000002: round it.
         low, high = (
             float(f"{x:.12g}") * (abs(x) > 1e-300) if isinstance(x, float) else x
             for x in self
@@ -57,7 +57,7 @@ class Interval(NamedTuple):
         return f"Interval(low={low!r}, high={high!r})"
 
 
-def _brief(value: Any) -> str:
+def _brief(value: object) -> str:
     return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
@@ -85,10 +85,10 @@ class Binned(Column):
     states : tuple of int
         Each piece's state.
     atoms : tuple of int
-        The pieces that are one exact value, with a probability for a density.
+        The pieces that are one exact value, and so have a probability, not a density.
     step : int
         The spacing of the values where they are whole, or 0 where they are real.
-        Whole values have edges at the halves, which makes a density a probability.
+        A whole ``x`` stands for ``x - 1/2 .. x + 1/2`` so that densities sum to 1.
     clock : str, optional
         The kind of time, as in ``Cells``.
     layout : str, optional
@@ -108,7 +108,7 @@ class Binned(Column):
         return self.states[-1] + 1
 
     @property
-    def exact_values(self) -> tuple[Any, ...]:
+    def exact_values(self) -> tuple[Hashable, ...]:
         return ()
 
     @property
@@ -173,7 +173,7 @@ class Binned(Column):
             ) from None
         return cells._replace(layout=self.layout)
 
-    def state(self, site: Hashable, value: Any) -> int:
+    def state(self, site: Hashable, value: Hashable) -> int:
         if isinstance(value, Interval) and value in self.labels():
             return self.labels().index(value)
         return int(self.encode(self.evidence(site, value), "score")[0][0])
@@ -223,7 +223,7 @@ class Binned(Column):
             return [value.replace(tzinfo=dt.UTC) for value in values]
         return values
 
-    def labels(self) -> tuple[Any, ...]:
+    def labels(self) -> tuple[Hashable, ...]:
         pieces = self._pieces
         used = np.flatnonzero(pieces.shares)
         bounds = np.searchsorted(pieces.states[used], np.arange(self.n_states + 1))

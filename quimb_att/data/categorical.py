@@ -42,13 +42,13 @@ class Categorical(Column):
     numeric: bool = False
 
     @classmethod
-    def stated(cls, levels: Sequence[Any], numeric: bool = False) -> "Categorical":
+    def stated(cls, levels: Sequence[Hashable], numeric: bool = False) -> "Categorical":
         """Give every label a state of its own."""
         n = len(levels)
         return cls(tuple(levels), tuple(range(n)), (1.0,) * n, numeric)
 
     @classmethod
-    def fit(cls, levels: Sequence[Any], counts: np.ndarray) -> "Categorical":
+    def fit(cls, levels: Sequence[Hashable], counts: np.ndarray) -> "Categorical":
         """Give the commonest labels a state each, and the rest one between them."""
         if len(levels) <= MAX_LABEL_STATES:
             return cls.stated(levels)
@@ -63,7 +63,7 @@ class Categorical(Column):
         return max(self.states, default=0) + 1
 
     @cached_property
-    def _positions(self) -> dict[Any, int]:
+    def _positions(self) -> dict[Hashable, int]:
         return {level: i for i, level in enumerate(self.levels)}
 
     @cached_property
@@ -85,14 +85,14 @@ class Categorical(Column):
 
     @cached_property
     def _log_shares(self) -> dict[str, np.ndarray]:
-        """For each way with unseen labels: each label's, and last an unseen one's."""
+        """By ``unseen``: each ``log p(label | state)``, and last a new label's."""
         known = np.log(self.shares) + np.log1p(-UNSEEN_SHARE)
         return {
             "missing": np.log([*self.shares, 1.0]),
             "score": np.append(known, np.log(UNSEEN_SHARE)),
         }
 
-    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray | None]:
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
         if self.numeric:
             cells = cells.as_numbers()
         levels, index = cells.factorize()
@@ -158,7 +158,7 @@ class Categorical(Column):
         best = order[np.unique(np.array(self.states)[order], return_index=True)[1]]
         return self._cells(site, best[(posterior * shares[best]).argmax(axis=1)])
 
-    def labels(self) -> tuple[Any, ...]:
+    def labels(self) -> tuple[Hashable, ...]:
         return self.levels or (None,)
 
     def expand(self, table: np.ndarray, axis: int) -> np.ndarray:

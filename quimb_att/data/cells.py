@@ -18,7 +18,7 @@ CLOCKS = ("date", "datetime", "utc", "duration", "time")
 periods are held as their ordinals, under their type's name, such as ``"period[M]"``.
 """
 
-# Differences of larger numbers overflow.
+# Larger numbers count as infinite, because their differences would overflow.
 _LARGEST = 1e304
 
 
@@ -48,7 +48,7 @@ class Cells(NamedTuple):
     site: Hashable
     values: np.ndarray
     holes: np.ndarray
-    levels: tuple[Any, ...] | None = None
+    levels: tuple[Hashable, ...] | None = None
     clock: str | None = None
     declared: bool = False
     has_blanks: bool = False
@@ -60,9 +60,9 @@ class Cells(NamedTuple):
         return self.values[~self.holes] if self.holes.any() else self.values
 
     @property
-    def has_text(self) -> bool:
-        """Whether some label is a string."""
-        return any(isinstance(level, str) for level in self.levels or ())
+    def texts(self) -> list[str]:
+        """The labels that are strings."""
+        return [level for level in self.levels or () if isinstance(level, str)]
 
     def error(self, bad: np.ndarray, cause: str) -> ValueError:
         """Return the error for the first observed cell that ``bad`` marks."""
@@ -70,7 +70,7 @@ class Cells(NamedTuple):
         value = self._replace(values=self.values[[row]], holes=self.holes[[row]])
         return cell_error(row, self.site, f"{show(value.to_numpy()[0])} {cause}")
 
-    def factorize(self) -> tuple[tuple[Any, ...], np.ndarray]:
+    def factorize(self) -> tuple[tuple[Hashable, ...], np.ndarray]:
         """Return the distinct values, and each cell's position among them."""
         if self.levels is not None:
             return self.levels, self.values
@@ -121,10 +121,9 @@ class Cells(NamedTuple):
                 "is not a date like 2024-01-31, but this column holds dates or times. "
                 "Correct it, or read the file with parse_dates= and na_values=",
             )
-        written = [v for v in self.levels or () if isinstance(v, str)]
-        if cells.clock is None or not written:
+        if cells.clock is None or not (texts := self.texts):
             return cells
-        return cells._replace(layout=text.time_layout(written))
+        return cells._replace(layout=text.time_layout(texts))
 
     def written(self) -> "Cells":
         """Return times as text, if they have a layout."""
@@ -177,7 +176,7 @@ def _factorize(values: np.ndarray, holes: np.ndarray) -> tuple[np.ndarray, np.nd
     return distinct, np.where(holes, 0, np.searchsorted(distinct, values))
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Whether one Python object stands for no value."""
     if isinstance(value, str):
         return not text.tidy(value)
@@ -189,7 +188,7 @@ def is_missing(value: Any) -> bool:
     return isinstance(value, can_be_nan) and bool(value != value)
 
 
-def as_label(value: Any) -> Any:
+def as_label(value: object) -> Hashable:
     """Return the plain Python form of a label, or raise TypeError."""
     if isinstance(value, np.datetime64 | np.timedelta64):
         return value.astype(value.dtype.char + "8[us]").item()
@@ -233,7 +232,7 @@ def from_numbers(
 
 
 def from_levels(
-    site: Hashable, levels: Sequence[Any], index: np.ndarray, declared: bool = False
+    site: Hashable, levels: Sequence[object], index: np.ndarray, declared: bool = False
 ) -> Cells:
     """Read a column given as positions in ``levels``, where -1 is a hole."""
     labels: list[Any] = []
@@ -293,7 +292,7 @@ def _from_dates(
     return cells._replace(clock="utc") if zoned.any() else cells
 
 
-def from_objects(site: Hashable, values: Sequence[Any]) -> Cells:
+def from_objects(site: Hashable, values: Sequence[object]) -> Cells:
     """Read a column of Python objects."""
     try:
         positions = {v: i for i, v in enumerate(dict.fromkeys(values))}

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
@@ -24,11 +23,11 @@ class Column(ABC):
 
     @property
     def size(self) -> int:
-        """The site's dimension. A constant column has a spare state."""
+        """The site's dimension. It is at least 2, so a constant column has a spare."""
         return max(2, self.n_states)
 
     @property
-    def exact_values(self) -> tuple[Any, ...]:
+    def exact_values(self) -> tuple[Hashable, ...]:
         """The column's values where it lists them, or else none."""
         return self.labels()
 
@@ -38,7 +37,7 @@ class Column(ABC):
         return all(isinstance(value, int | float) for value in self.exact_values)
 
     @abstractmethod
-    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray | None]:
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
         """Return each cell's state and ``log p(value | state)``, arbitrary in holes."""
 
     @abstractmethod
@@ -46,7 +45,7 @@ class Column(ABC):
         """Return what ``encode`` would for one plain value, or None if unusual."""
 
     @abstractmethod
-    def state(self, site: Hashable, value: Any) -> int:
+    def state(self, site: Hashable, value: Hashable) -> int:
         """Return the state of one value given as evidence."""
 
     @abstractmethod
@@ -65,11 +64,11 @@ class Column(ABC):
     ) -> Cells:
         """Return the mode or the mean of each row of ``posterior`` (rows, size).
 
-        ``integer`` says that the result is bound for a column with no fractions.
+        With ``integer``, a mean is rounded to a whole value.
         """
 
     @abstractmethod
-    def labels(self) -> tuple[Any, ...]:
+    def labels(self) -> tuple[Hashable, ...]:
         """Name the entries of the axis that ``expand`` makes."""
 
     @abstractmethod

@@ -1,16 +1,15 @@
 """Deciding what kind of column each one is, unless the user has said."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 from . import diagnostics
 from .arrays import Matrix
-from .bin_edges import MAX_BINS, fit_bins, is_discrete, is_whole
+from .bin_edges import MAX_BINS, MIN_BINS, fit_bins, is_discrete, is_whole
 from .categorical import MAX_LABEL_STATES, Categorical
 from .cells import Cells, as_label, is_missing
 from .codes import MAX_LABELS, MAX_STATES
@@ -19,7 +18,7 @@ from .dtypes import Dtype
 from .errors import Faults, show, unknown_site
 from .frames import Frame
 from .indexed import Indexed, index_codes, is_spins
-from .text import plain_form, positions_by, read_number, read_time, tidy
+from .text import find_name, plain_form, read_number, read_time, tidy, time_layout
 
 KINDS = ("auto", "categorical", "continuous", "integer", "ignore")
 
@@ -40,29 +39,30 @@ class Bins:
     count: int
 
 
-def resolve_specs(columns: Any, sites: Sequence[Hashable]) -> list[Any]:
+Spec = int | str | Bins | Collection[Hashable] | None
+"""How to read a column: its number of states, one of ``KINDS``, bins or its labels."""
+
+Specs = Spec | Mapping[Hashable, Spec]
+
+
+def _each_spec(columns: Specs, sites: Sequence[Hashable]) -> list[Spec]:
     """Return what ``columns=`` says about each site, or None where it is silent."""
     if not isinstance(columns, Mapping):
         return [columns] * len(sites)
-    stated = {site: spec for site, spec in columns.items() if site is not ...}
-    for name in stated.keys() - set(sites):
-        position = positions_by(plain_form, sites).get(plain_form(name), -1)
-        if position < 0:
+    stated = dict(columns)
+    for name in columns.keys() - {*sites, ...}:
+        if (position := find_name(name, sites)) < 0:
             raise unknown_site(name, sites)
-        stated[sites[position]] = stated[name]
+        stated[sites[position]] = columns[name]
     return [stated.get(site, columns.get(...)) for site in sites]
 
 
-def _is_unsaid(spec: Any) -> bool:
-    return spec is None or is_kind(spec, "auto")
+def _is_kind(spec: Spec, *kinds: str | None) -> bool:
+    # An array of labels would compare cell by cell.
+    return isinstance(spec, str | None) and spec in kinds
 
 
-def is_kind(spec: Any, kind: str) -> bool:
-    """Whether an entry of ``columns=`` is the word ``kind``."""
-    return isinstance(spec, str) and spec == kind
-
-
-def check_size(site: Hashable, size: Any) -> int:
+def check_size(site: Hashable, size: object) -> int:
     """Return a site's number of states, if it is within the limit."""
     if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
         raise ValueError(f"Column {site!r} cannot have {show(size)} states.")
@@ -75,22 +75,18 @@ def check_size(site: Hashable, size: Any) -> int:
     return int(size)
 
 
-def read_column(cells: Cells, spec: Any) -> Column:
+def _choose(cells: Cells, spec: Spec) -> Column:
     """Return the column that ``spec`` asks for, or the one that the values suggest."""
     site = cells.site
-    if _is_unsaid(spec):
+    if _is_kind(spec, "auto", None):
         return _guess(cells)
     if isinstance(spec, int | np.integer):
         column = _indexed(check_size(site, spec))
         column.encode(cells, "score")
         return column
-    if is_kind(spec, "categorical"):
+    if _is_kind(spec, "categorical"):
         return _labels(cells)
-    if (
-        isinstance(spec, Bins)
-        or is_kind(spec, "continuous")
-        or is_kind(spec, "integer")
-    ):
+    if isinstance(spec, Bins) or _is_kind(spec, "continuous", "integer"):
         first = cells.levels[cells.seen[0]] if cells.levels and len(cells.seen) else ""
         cells = cells.as_times() if read_time(str(first)) else cells.as_numbers()
         numbers = cells.values
@@ -101,7 +97,7 @@ def read_column(cells: Cells, spec: Any) -> Column:
         if spec == "integer" and (fractions := numbers != np.floor(numbers)).any():
             raise cells.error(fractions, "is not an integer")
         return fit_bins(cells, spec == "integer" and is_whole(numbers))
-    if isinstance(spec, str | Mapping) or not hasattr(spec, "__len__"):
+    if isinstance(spec, str | Mapping) or not isinstance(spec, Collection):
         raise ValueError(
             f"Column {site!r} cannot be read as {show(spec)}. Give a number of states, "
             f"a list of labels, Bins(count) or one of {KINDS}."
@@ -109,7 +105,7 @@ def read_column(cells: Cells, spec: Any) -> Column:
     return _stated_labels(cells, spec)
 
 
-def _stated_labels(cells: Cells, spec: Any) -> Categorical:
+def _stated_labels(cells: Cells, spec: Collection[Hashable]) -> Categorical:
     check_size(cells.site, len(spec))
     labels = [as_label(label) for label in spec if not is_missing(label)]
     if len(set(labels)) < len(spec):
@@ -122,10 +118,10 @@ def _stated_labels(cells: Cells, spec: Any) -> Categorical:
     return column
 
 
-def _ordered(labels: Sequence[Any]) -> list[Any]:
+def _ordered(labels: Sequence[Hashable]) -> list[Hashable]:
     """Sort labels of any mix of types, so that row order does not change a model."""
 
-    def key(label: Any) -> tuple[str, Any]:
+    def key(label: Hashable) -> tuple[str, float | str]:
         if isinstance(label, int | float):
             return "", label
         return type(label).__name__, str(label)
@@ -147,16 +143,15 @@ def _labels(cells: Cells) -> Categorical:
     return Categorical.fit(labels, np.array([found[label] for label in labels]))
 
 
-def interpreted(cells: Cells) -> Cells:
+def _interpreted(cells: Cells) -> Cells:
     """Return text as the times or numbers that it all spells, or else as labels."""
-    if cells.levels is None or cells.holes.all():
+    if not (texts := cells.texts):
         return cells
-    texts = [level for level in cells.levels if isinstance(level, str)]
-    # A categorical type is obeyed, unless its dates would lose their own states.
-    if not texts or (cells.declared and len(texts) <= MAX_LABEL_STATES):
+    # A categorical type is obeyed, unless it has more dates than labels have states.
+    if cells.declared and len(texts) <= MAX_LABEL_STATES:
         return _merge_spellings(cells)
-    if all(map(read_time, texts)) and cells.parsed(read_time).clock:
-        return cells.as_times()
+    if read_time(texts[0]) and (times := cells.parsed(read_time)).clock:
+        return times._replace(layout=time_layout(texts))
     if not cells.declared and all(
         read_number(text) is not None and not _CODE.match(text) for text in texts
     ):
@@ -164,7 +159,7 @@ def interpreted(cells: Cells) -> Cells:
         # A reader leaves numbers as text for a blank or an odd character. With no
         # such cause the user chose text, and whole or few numbers may be codes.
         stray = any(text != plain_form(text) or not text.isascii() for text in texts)
-        forced = cells.has_blanks or stray or len(texts) < len(cells.levels)
+        forced = cells.has_blanks or stray or len(texts) < len(cells.levels or ())
         if numbers.levels is None and (
             forced or not (is_whole(numbers.values) or is_discrete(_counts(cells)))
         ):
@@ -208,59 +203,60 @@ def _guess(cells: Cells) -> Column:
 
     values, counts = np.unique(cells.seen, return_counts=True)
     whole = is_whole(values)
-    if is_discrete(counts) or (whole and float(values[-1]) - float(values[0]) < 8):
+    span = float(values[-1]) - float(values[0])
+    if is_discrete(counts) or (whole and span < MIN_BINS):
         return Categorical.stated(values.tolist(), numeric=True)
     if isinstance(cells.site, str) and cells.values.dtype.kind in "iu":
         diagnostics.check_integers(cells, values, counts)
     return fit_bins(cells, whole)
 
 
-def read_frame(frame: Frame, overrides: Any) -> dict[Hashable, tuple[Column, Dtype]]:
+def frame_columns(
+    frame: Frame, overrides: Specs
+) -> dict[Hashable, tuple[Column, Dtype]]:
     """Return each column that is not ignored, and the type of its samples."""
     if frame.is_row:
         raise ValueError("A Series may be a row or a column: pass a data frame.")
-    specs = {
-        site: spec
-        for site, spec in zip(
-            frame.sites, resolve_specs(overrides, frame.sites), strict=True
-        )
-        if not is_kind(spec, "ignore") and not frame.is_padding(site)
-    }
-    if not specs:
-        raise ValueError("Every column is ignored: there is nothing to model.")
-    faults, kept, texts, columns = Faults(), [], set(), {}
-    for site, spec in specs.items():
+    specs = dict(zip(frame.sites, _each_spec(overrides, frame.sites), strict=True))
+    faults, kept, unsaid, raw = Faults(), [], [], {}
+    for position, (site, spec) in enumerate(specs.items()):
         with faults.of(site):
-            cells = frame.cells(site)
-            if cells.has_text:
-                texts.add(site)
-            kept.append(interpreted(cells) if _is_unsaid(spec) else cells)
-    if unsaid := [cells for cells in kept if _is_unsaid(specs[cells.site])]:
+            if not _is_kind(spec, "ignore") and not frame.is_padding(position):
+                cells = frame.cells(position)
+                raw[site] = bool(cells.texts), frame.dtype(position)
+                if _is_kind(spec, "auto", None):
+                    unsaid.append(cells := _interpreted(cells))
+                kept.append(cells)
+    if unsaid:
         diagnostics.check_layout(unsaid, frame.text_indexes)
+    columns = {}
     for cells in kept:
         with faults.of(cells.site):
-            columns[cells.site] = read_column(cells, specs[cells.site])
+            columns[cells.site] = _choose(cells, specs[cells.site])
     faults.refuse()
+    if not columns:
+        raise ValueError("Every column is ignored: there is nothing to model.")
     if overrides is None and all(cells.clock is None for cells in kept):
         # In a frame of bits or spins, as in an array, a constant column may flip.
         labels = {label for column in columns.values() for label in column.labels()}
         if labels in ({0, 1}, {-1, 1}):
-            pair = Categorical.stated((int(min(labels)), 1), numeric=True)
+            pair = Categorical.stated((0 if 0 in labels else -1, 1), numeric=True)
             columns |= {
                 s: pair for s, column in columns.items() if column.n_states == 1
             }
-    dtypes = {site: frame.dtype(site) for site in columns}
+    typed = {}
     for cells in kept:
-        if cells.site in texts and columns[cells.site].holds_numbers:
-            numbers = cells.parsed(read_number)
-            dtypes[cells.site] = dtypes[cells.site].replacement(numbers)
-    return {site: (column, dtypes[site]) for site, column in columns.items()}
+        column, (was_text, dtype) = columns[cells.site], raw[cells.site]
+        if was_text and column.holds_numbers:
+            dtype = dtype.replacement(cells.parsed(read_number))
+        typed[cells.site] = column, dtype
+    return typed
 
 
-def read_matrix(matrix: Matrix, overrides: Any) -> list[Column]:
+def matrix_columns(matrix: Matrix, overrides: Specs) -> list[Column]:
     """Read an array's columns: as physical indices or spins, wherever they can be."""
-    specs = resolve_specs(overrides, matrix.sites)
-    if any(is_kind(spec, "ignore") for spec in specs):
+    specs = _each_spec(overrides, matrix.sites)
+    if any(_is_kind(spec, "ignore") for spec in specs):
         raise ValueError("An array's columns cannot be ignored: use numpy.delete.")
     columns: dict[int, Column] = {}
     faults = Faults()
@@ -281,8 +277,8 @@ def read_matrix(matrix: Matrix, overrides: Any) -> list[Column]:
         if i not in columns:
             with faults.of(i):
                 cells = matrix.cells(i)
-                cells = interpreted(cells) if _is_unsaid(spec) else cells
-                columns[i] = read_column(cells, spec)
+                cells = _interpreted(cells) if _is_kind(spec, "auto", None) else cells
+                columns[i] = _choose(cells, spec)
     faults.refuse()
     return [columns[i] for i in range(len(specs))]
 

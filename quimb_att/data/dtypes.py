@@ -5,13 +5,19 @@ import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dtypes import DType
+from narwhals.typing import IntoSeries
 
 from .arrays import can_hold
 from .cells import Cells, as_label, is_missing
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
 
 NUMBERS = frozenset(
     [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
@@ -59,16 +65,16 @@ class Dtype:
         return cls._of_narwhals(series.dtype)
 
     @classmethod
-    def _of_narwhals(cls, dtype: Any, pandas: str | None = None) -> "Dtype":
+    def _of_narwhals(cls, dtype: DType, pandas: str | None = None) -> "Dtype":
         name = type(dtype).__name__
         if name not in NAMES:
             return cls("Object", (), pandas and "object")
         fields = ("time_unit", "time_zone", "precision", "scale")
         args = tuple(getattr(dtype, f) for f in fields if hasattr(dtype, f))
-        return cls(name, tuple(dtype.categories) if name == "Enum" else args, pandas)
+        return cls(name, tuple(getattr(dtype, "categories", args)), pandas)
 
     @classmethod
-    def _of_arrow(cls, column: Any, in_pandas: bool) -> "Dtype":
+    def _of_arrow(cls, column: "pa.ChunkedArray", in_pandas: bool) -> "Dtype":
         from . import arrow
 
         dtype = _arrow_dtype(column.type, in_pandas)
@@ -78,15 +84,13 @@ class Dtype:
         return replace(dtype, args=tuple(map(as_label, labels)))
 
     @classmethod
-    def _of_pandas(cls, series: Any) -> "Dtype":
+    def _of_pandas(cls, series: "pd.Series") -> "Dtype":
         import pandas as pd
 
         kind, name = series.dtype, str(series.dtype)
         if isinstance(kind, pd.CategoricalDtype):
             labels = tuple(map(as_label, kind.categories))
-            inner = cls.of(
-                nw.from_native(pd.Series(kind.categories[:0]), series_only=True)
-            )
+            inner = cls.of(wrapped(pd.Series(kind.categories[:0])))
             return cls(
                 "Enum" if kind.ordered else "Categorical", labels, name, None, inner
             )
@@ -110,7 +114,7 @@ class Dtype:
             return cls("Decimal", (None, scale), name)
         if name == "object" or name.capitalize() in NUMBERS:
             return cls(name.capitalize(), (), name)
-        return cls._of_narwhals(nw.from_native(series, series_only=True).dtype, name)
+        return cls._of_narwhals(wrapped(series).dtype, name)
 
     def holds(self, cells: Cells) -> bool:
         """Whether a column of this type can take these values."""
@@ -183,7 +187,7 @@ class Dtype:
 
 
 @cache
-def _arrow_dtype(kind: Any, in_pandas: bool) -> Dtype:
+def _arrow_dtype(kind: "pa.DataType", in_pandas: bool) -> Dtype:
     """Return an Arrow type, without the categories that only a column has."""
     from . import arrow
 
@@ -195,15 +199,18 @@ def _arrow_dtype(kind: Any, in_pandas: bool) -> Dtype:
     elif "binary" in str(plain):
         dtype = Dtype("Binary")
     else:
-        dtype = Dtype._of_narwhals(
-            nw.from_native(arrow.pa.chunked_array([], plain), series_only=True).dtype
-        )
+        dtype = Dtype._of_narwhals(wrapped(arrow.pa.chunked_array([], plain)).dtype)
     return replace(
         dtype, pandas="pyarrow" if in_pandas else None, arrow=arrow.dump_type(kind)
     )
 
 
-def arrow_column(series: nw.Series) -> Any:
+def wrapped(column: IntoSeries) -> nw.Series:
+    """Return a native column as narwhals'."""
+    return nw.from_native(column, series_only=True)
+
+
+def arrow_column(series: nw.Series) -> "pa.ChunkedArray | None":
     """Return the chunked array behind an Arrow column, in pandas too, or else None."""
     native = series.to_native()
     if series.implementation.is_pyarrow():

@@ -86,7 +86,7 @@ def renumbered(numbers: range | np.ndarray) -> Iterator[None]:
         raise
 
 
-def show(value: Any) -> str:
+def show(value: object) -> str:
     """Return a value as it would be typed, shortened if long."""
     return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
 
@@ -120,7 +120,7 @@ def refuse_cells(
     faults.refuse()
 
 
-def nearest(value: Any, known: Collection[Any]) -> str:
+def nearest(value: object, known: Collection[Any]) -> str:
     """List the few of ``known`` that are most like ``value``."""
     numeric = int | float | np.integer | np.floating
     if isinstance(value, numeric) and all(isinstance(k, numeric) for k in known):
@@ -128,7 +128,7 @@ def nearest(value: Any, known: Collection[Any]) -> str:
     else:
         matcher = difflib.SequenceMatcher(b=str(value).casefold())
 
-        def likeness(candidate: Any) -> float:
+        def likeness(candidate: object) -> float:
             matcher.set_seq1(str(candidate).casefold())
             return matcher.ratio()
 
@@ -136,14 +136,14 @@ def nearest(value: Any, known: Collection[Any]) -> str:
     return ", ".join(map(show, best))
 
 
-def unknown_site(site: Any, sites: Collection[Hashable]) -> ValueError:
+def unknown_site(site: object, sites: Collection[Hashable]) -> ValueError:
     """Return the error for a column that does not exist."""
     return ValueError(
         f"Unknown site (column) {show(site)}. The nearest are {nearest(site, sites)}."
     )
 
 
-def unknown_value(value: Any, site: Hashable, known: Collection[Any]) -> ValueError:
+def unknown_value(value: object, site: Hashable, known: Collection[Any]) -> ValueError:
     """Return the error for evidence that a column cannot hold."""
     return ValueError(
         f"Unknown value {show(value)} for site {site!r}. "

@@ -12,10 +12,10 @@ from narwhals import dependencies
 
 from .arrays import check_shape
 from .cells import Cells, as_label, is_missing
-from .dtypes import Dtype
+from .dtypes import Dtype, wrapped
 from .errors import nearest, show
 from .series import patched, read_series, to_series
-from .text import plain_form
+from .text import find_name
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
 
@@ -48,7 +48,7 @@ class Frame:
     Attributes
     ----------
     sites : tuple
-        The column names.
+        The column names, which :meth:`match` puts in a model's order.
     library : str
         One of ``LIBRARIES``.
     is_row : bool
@@ -66,10 +66,10 @@ class Frame:
             data = dependencies.get_pyarrow().Table.from_batches([data])
         # Before narwhals sees them, since it has its own error for repeats.
         is_arrow = dependencies.is_pyarrow_table(data)
-        self._names = list(data.column_names if is_arrow else data.columns)
-        self.sites = check_names(self._names)
-        self._positions = {site: i for i, site in enumerate(self.sites)}
-        self._columns: dict[Hashable, tuple[nw.Series, Dtype]] = {}
+        self._all_names = list(data.column_names if is_arrow else data.columns)
+        self.sites: Sequence[Hashable] = check_names(self._all_names)
+        self._order: Sequence[int] = range(len(self.sites))
+        self._opened: dict[int, tuple[nw.Series, Dtype]] = {}
         self._frame = nw.from_native(data, eager_only=True)
         self.library = str(self._frame.implementation.value)
         check_shape(self._frame.shape)
@@ -111,107 +111,108 @@ class Frame:
         unnamed = all(level.name is None for level in levels)
         return len(levels) * (unnamed and all(x.dtype.kind == "O" for x in levels))
 
-    def is_padding(self, site: Hashable) -> bool:
+    def is_padding(self, position: int) -> bool:
         """Whether a column has no name and no values, as after a final separator."""
-        unnamed = re.fullmatch(r"Unnamed: \d+|\s*|_duplicated_\d+", str(site))
-        return bool(unnamed and self.cells(site).holes.all())
+        name = str(self.sites[position])
+        unnamed = re.fullmatch(r"Unnamed: \d+|\s*|_duplicated_\d+", name)
+        return bool(unnamed and self.cells(position).holes.all())
 
     def match(self, sites: Sequence[Hashable], ignored: Iterable[Hashable]) -> None:
-        """Find each of ``sites``, whatever the spaces and Unicode form of its name."""
+        """Select ``sites``, whatever the spaces and Unicode form of their names."""
         known = {*sites, *ignored}
+        positions = {site: i for i, site in enumerate(self.sites)}
         extra = [site for site in self.sites if site not in known]
-        for site in known - self._positions.keys() if extra else ():
-            alike = [name for name in extra if plain_form(name) == plain_form(site)]
-            if len(alike) == 1 and isinstance(site, str):
-                self._positions[site] = self._positions[alike[0]]
-                extra.remove(alike[0])
-        if absent := [site for site in sites if site not in self._positions]:
+        for site in known - positions.keys() if extra else ():
+            if (alike := find_name(site, extra)) >= 0:
+                positions[site] = positions[extra.pop(alike)]
+        if absent := [site for site in sites if site not in positions]:
             hint = f" Its nearest are {nearest(absent[0], extra)}." if extra else ""
             remedy = "To sum a column out, include it with every cell missing."
             if len(absent) > len(sites) / 2:
-                remedy = (
-                    "Check the reader's sep= and skiprows=, or header=None with names=."
-                )
+                remedy = "Check the reader's sep=, skiprows= or header=None."
             raise ValueError(
                 f"The data lacks {len(absent)} of the model's columns: {absent}."
                 f"{hint} {remedy}"
             )
-        if extra := [site for site in extra if not self.is_padding(site)]:
+        if extra := [site for site in extra if not self.is_padding(positions[site])]:
             raise ValueError(
                 f"The data has columns that the model lacks: {extra}. Drop them."
             )
+        self.sites, self._order = sites, [positions[site] for site in sites]
 
-    def last(self, site: Hashable) -> object:
+    def _open(self, position: int) -> tuple[nw.Series, Dtype]:
+        own = self._order[position]
+        if own not in self._opened:
+            series = self._frame.get_column(self._all_names[own])
+            try:
+                self._opened[own] = series, Dtype.of(series)
+            except TypeError as error:
+                site = self.sites[position]
+                raise ValueError(f"A category of column {site!r} {error}.") from None
+        return self._opened[own]
+
+    def dtype(self, position: int) -> Dtype:
+        """Return one column's type."""
+        return self._open(position)[1]
+
+    def cells(self, position: int) -> Cells:
+        """Return one column's values."""
+        return read_series(self.sites[position], *self._open(position))
+
+    def last(self, position: int) -> object:
         """Return the last cell of a column."""
-        return self._typed(site)[0].item(len(self) - 1)
+        return self._open(position)[0].item(len(self) - 1)
 
-    def plain_columns(self, sites: Sequence[Hashable]) -> list[Sequence[object]]:
-        """Return these columns as Python objects, which is quick for a few rows."""
+    def plain_columns(self) -> list[Sequence[object]]:
+        """Return the columns as Python objects, which is quick for a few rows."""
         if self.library == "pandas":
             columns = self._frame.to_native().to_numpy(object).T.tolist()
         else:
             columns = list(zip(*self._frame.rows(), strict=True))
-        return [columns[self._positions[site]] for site in sites]
-
-    def dtype(self, site: Hashable) -> Dtype:
-        """Return one column's type."""
-        return self._typed(site)[1]
-
-    def _typed(self, site: Hashable) -> tuple[nw.Series, Dtype]:
-        if site not in self._columns:
-            series = self._frame.get_column(self._names[self._positions[site]])
-            try:
-                self._columns[site] = series, Dtype.of(series)
-            except TypeError as error:
-                raise ValueError(f"A category of column {site!r} {error}.") from None
-        return self._columns[site]
-
-    def cells(self, site: Hashable) -> Cells:
-        """Return one column's values."""
-        return read_series(site, *self._typed(site))
+        return [columns[own] for own in self._order]
 
     def filled(
-        self, patches: Iterable[tuple[np.ndarray, Cells]], trained: Mapping[Any, Dtype]
+        self, patches: Mapping[int, tuple[np.ndarray, Cells]], trained: Sequence[Dtype]
     ) -> Any:
         """Return a copy in which each ``(holes, cells)`` fills or replaces a column."""
         is_pandas = self.library == "pandas"
         frame = self._frame.to_native().copy() if is_pandas else self._frame.clone()
-        for holes, new in patches:
-            series, own = self._typed(new.site)
-            name = self._names[self._positions[new.site]]
+        for position, (holes, new) in patches.items():
+            series, own = self._open(position)
             if len(new.holes) < len(self):
                 dtype = own if own.holds(new) else own.replacement(new)
                 column = patched(series, holes, new, dtype)
             else:
-                dtype = _whole_column_type(own, trained.get(new.site), new)
+                dtype = _whole_column_type(
+                    own, trained[position] if trained else own, new
+                )
                 column = to_series(new, dtype, self.library)
+            name = self._all_names[self._order[position]]
             if is_pandas:
                 frame[name] = column.set_axis(frame.index)
             else:
-                frame = frame.with_columns(
-                    nw.from_native(column, series_only=True).alias(name)
-                )
+                frame = frame.with_columns(wrapped(column).alias(name))
         if self.is_row:
             return frame.iloc[0].rename(self._data.name)
         frame = frame if is_pandas else frame.to_native()
         if _is_batch(self._data):
             return frame.combine_chunks().to_batches()[0]
-        wrapped = isinstance(self._data, narwhals.DataFrame)
-        return narwhals.from_native(frame) if wrapped else frame
+        is_narwhals = isinstance(self._data, narwhals.DataFrame)
+        return narwhals.from_native(frame) if is_narwhals else frame
 
 
-def _whole_column_type(own: Dtype, trained: Dtype | None, new: Cells) -> Dtype:
-    """An empty column's type may be an accident: pandas calls it float."""
+def _whole_column_type(own: Dtype, trained: Dtype, new: Cells) -> Dtype:
+    """Keep the column's type if it can hold the values exactly, or else training's."""
     kind = new.values.dtype.kind
     changed = kind == "b" or (kind in "iu" and abs(new.values).max() > 2**53)
     if own.holds(new) and not (own.name.startswith("Float") and changed):
         return own
-    if trained and bool(own.pandas) == bool(trained.pandas) and trained.holds(new):
+    if bool(own.pandas) == bool(trained.pandas) and trained.holds(new):
         return trained
     return own.replacement(new)
 
 
-def check_names(names: Iterable[Any]) -> tuple[Hashable, ...]:
+def check_names(names: Iterable[object]) -> tuple[Hashable, ...]:
     """Return column names as plain values, if they are usable and distinct."""
     sites: list[Hashable] = []
     for name in names:

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -79,17 +78,17 @@ class Indexed(Column):
     def size(self) -> int:
         return self.count
 
-    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, None]:
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
         values, holes = cells.as_numbers().values[:, None], cells.holes[:, None]
         sizes = np.array([self.count])
         codes = index_codes(values, holes, [cells.site], sizes, self.spins, unseen)
-        return codes[:, 0], None
+        return codes[:, 0], np.zeros(len(codes))
 
     def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
-        labels: Sequence[Any] = (-1, 1) if self.spins else range(self.count)
+        labels: Sequence[float | str] = (-1, 1) if self.spins else range(self.count)
         return (labels.index(value), 0.0) if value in labels else None
 
-    def state(self, site: Hashable, value: Any) -> int:
+    def state(self, site: Hashable, value: Hashable) -> int:
         if value not in self.labels():
             raise unknown_value(value, site, self.labels())
         return self.labels().index(value)

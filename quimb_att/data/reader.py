@@ -25,7 +25,7 @@ class Reader:
         The rows of each piece.
     """
 
-    def __init__(self, schema: Schema, data: Any, **options: Any) -> None:
+    def __init__(self, schema: Schema, data: object, **options: Any) -> None:
         self._options, self._schema = options, schema
         self._array: Any = plain_array(data)
         self._whole: Encoded | None = None
@@ -58,7 +58,7 @@ class Reader:
 
 
 def _checksum(array: np.ndarray) -> int:
-    """Of some rows from all over the array."""
+    """Return a checksum of about 1,000 rows, spread over the array."""
     step = max(1, len(array) // 1000)
     return zlib.crc32(array[::step, :1000].tobytes())
 

@@ -12,16 +12,17 @@ from .arrays import Matrix, build_array, holding_dtype, plain_array
 from .cells import Cells
 from .codes import Encoded, piece_rows, spans
 from .column import Column
-from .column_choice import check_size, read_frame, read_matrix
+from .column_choice import Specs, check_size, frame_columns, matrix_columns
 from .dtypes import Dtype
 from .errors import RowError, renumbered, show, unknown_site
 from .frames import Frame, build_frame, check_names
 from .indexed import Indexed, index_codes
-from .text import plain_form, positions_by
+from .text import find_name
 
 _SPIN = Indexed(2, spins=True)
-# An array of more pieces than this is read from a sample of half this many.
+# The columns of an array of more pieces than this are chosen from a sample of its rows.
 _SAMPLED_PIECES = 4
+# The rows that join that sample, for each column, from a piece with values it lacks.
 _NEW_ROWS = 16
 
 
@@ -53,7 +54,7 @@ class Schema:
     ignored: tuple[Hashable, ...] = ()
 
     @classmethod
-    def infer(cls, data: Any, *, columns: Any = None) -> "Schema":
+    def infer(cls, data: object, *, columns: Specs = None) -> "Schema":
         """Decide how to read each column of ``data``.
 
         Parameters
@@ -68,7 +69,7 @@ class Schema:
         """
         if Frame.accepts(data):
             frame = Frame(data)
-            read = read_frame(frame, columns)
+            read = frame_columns(frame, columns)
             ignored = tuple(site for site in frame.sites if site not in read)
             found, dtypes = zip(*read.values(), strict=True)
             return cls(tuple(read), found, frame.library, dtypes, ignored)
@@ -78,14 +79,14 @@ class Schema:
         return cls._infer_from_array(data, columns)
 
     @classmethod
-    def _infer_from_array(cls, data: Any, columns: Any) -> "Schema":
+    def _infer_from_array(cls, data: object, columns: Specs) -> "Schema":
         matrix = Matrix(data)
-        found = tuple(read_matrix(matrix, columns))
+        found = tuple(matrix_columns(matrix, columns))
         dtype = holding_dtype(matrix.values.dtype, (c.exact_values for c in set(found)))
         return cls(tuple(matrix.sites), found, dtype.name)
 
     @classmethod
-    def _infer_from_sample(cls, array: np.ndarray, columns: Any) -> "Schema":
+    def _infer_from_sample(cls, array: np.ndarray, columns: Specs) -> "Schema":
         """Read random rows, and any others that hold a value which those lack."""
         size = _SAMPLED_PIECES * piece_rows(array.shape[1]) // 2
         rows = np.sort(np.random.default_rng(0).choice(len(array), size, replace=False))
@@ -99,8 +100,10 @@ class Schema:
                 return schema
             rows = np.union1d(rows, new)
 
-    def _new_rows(self, array: np.ndarray, span: slice, known: np.ndarray) -> Any:
-        """Return a few rows for each column that cannot place all of a piece."""
+    def _new_rows(
+        self, array: np.ndarray, span: slice, known: np.ndarray
+    ) -> np.ndarray:
+        """Return some rows of ``span``, beyond ``known``, that hold a new value."""
         try:
             unplaced = self.encode(array[span], unseen="missing").codes < 0
         except RowError as error:
@@ -111,7 +114,7 @@ class Schema:
             np.flatnonzero(unplaced[:, column])[:_NEW_ROWS]
             for column in np.flatnonzero(unplaced.any(axis=0))
         ]
-        return np.setdiff1d(span.start + np.concatenate(found), known) if found else ()
+        return np.setdiff1d(span.start + np.concatenate([known[:0], *found]), known)
 
     @classmethod
     def plain(cls, sites: Iterable[Hashable], sizes: Iterable[int]) -> "Schema":
@@ -144,36 +147,37 @@ class Schema:
 
     @cached_property
     def _takes_either(self) -> bool:
+        """Whether the data may be bits or spins, as for a plain tree of qubits."""
         return self.form is None and set(self.sizes) == {2}
 
     def settled(self, array: np.ndarray) -> "Schema":
-        """Return a schema that reads every piece of ``array`` as it would the whole."""
+        """Decide between bits and spins on all of ``array``, so that pieces agree."""
         if not self._takes_either:
             return self
         pieces = (Matrix(array[rows], self.sites) for rows in spans(*array.shape))
-        spins = any(tables.holds_spins(piece, self.sites) for piece in pieces)
+        spins = any(tables.holds_spins(piece) for piece in pieces)
         columns = (_SPIN,) * len(self.columns) if spins else self.columns
         return replace(self, columns=columns, form=array.dtype.name)
 
-    def _open(self, data: Any) -> tuple[tables.Source, Sequence[Column], bool | None]:
-        """Return the data, the columns to read it with, and their ``_spins``.
+    def _open(self, data: object) -> tuple[tables.Table, Sequence[Column], bool | None]:
+        """Return the data, the columns to read it with, and whether they are spins.
 
-        The last is None wherever the data must be read a column at a time.
+        The last is None unless all cells can be read at once, as indices or spins.
         """
-        source: tables.Source
+        source: tables.Table
         if Frame.accepts(data):
             source = Frame(data)
             source.match(self.sites, self.ignored)
         else:
             source = Matrix(data, self.sites)
         columns, spins = self.columns, self._spins
-        if self._takes_either and tables.holds_spins(source, self.sites):
+        if self._takes_either and tables.holds_spins(source):
             columns, spins = (_SPIN,) * len(columns), True
         at_once = isinstance(source, Matrix) and source.is_numeric
         return source, columns, spins if at_once else None
 
     def encode(
-        self, data: Any, *, unseen: str = "score", given: Collection[int] = ()
+        self, data: object, *, unseen: str = "score", given: Collection[int] = ()
     ) -> Encoded:
         """Check ``data`` and return its states.
 
@@ -193,10 +197,7 @@ class Schema:
             raise ValueError(f"unseen must be 'score' or 'missing', not {unseen!r}.")
         source, columns, spins = self._open(data)
         if spins is None or isinstance(source, Frame):
-            encoded = tables.encode_columns(source, self.sites, columns, unseen, given)
-            if isinstance(source, Frame):
-                tables.check_last_row(source, self.sites, encoded.codes)
-            return encoded
+            return tables.encode(source, columns, unseen, given)
         values, holes, sizes = source.values, source.holes, self._size_array
         return Encoded(
             index_codes(values, holes, self.sites, sizes, spins, unseen), None
@@ -206,7 +207,7 @@ class Schema:
         self,
         codes: np.ndarray,
         rng: np.random.Generator,
-        given: Mapping[Any, Any] | None = None,
+        given: Mapping[Any, object] | None = None,
     ) -> Any:
         """Return rows in the form of the training data.
 
@@ -237,7 +238,7 @@ class Schema:
             return build_frame(drawn, self.dtypes, str(self.form))
         return build_array(drawn, np.dtype(self.form))
 
-    def fill(self, data: Any, codes: np.ndarray, rng: np.random.Generator) -> Any:
+    def fill(self, data: object, codes: np.ndarray, rng: np.random.Generator) -> Any:
         """Return a copy of ``data`` with its holes drawn from ``codes``."""
         source, columns, spins = self._open(data)
         if spins is not None and isinstance(source, Matrix):
@@ -251,10 +252,10 @@ class Schema:
                 cells.site, codes[cells.holes, i].astype(np.intp), rng
             )
 
-        return tables.fill_columns(source, self.sites, columns, self._dtypes, draw)
+        return tables.fill(source, columns, self.dtypes, draw)
 
     def fill_expected(
-        self, data: Any, posteriors: Sequence[np.ndarray], method: str
+        self, data: object, posteriors: Sequence[np.ndarray], method: str
     ) -> Any:
         """Return a copy of ``data`` with each hole at its posterior's mode or mean.
 
@@ -277,23 +278,18 @@ class Schema:
             integer = cells.values.dtype.kind != "f"
             return columns[i].expect(cells.site, posterior, method, integer)
 
-        return tables.fill_columns(source, self.sites, columns, self._dtypes, expect)
-
-    @property
-    def _dtypes(self) -> dict[Hashable, Dtype]:
-        return dict(zip(self.sites, self.dtypes, strict=False))
+        return tables.fill(source, columns, self.dtypes, expect)
 
     def position(self, site: Hashable) -> int:
         """Return the position of ``site``, or raise ValueError naming the nearest."""
         try:
             return self._positions[site]
         except (KeyError, TypeError):
-            position = positions_by(plain_form, self.sites).get(plain_form(site), -1)
-        if position < 0 or not isinstance(site, str):
-            raise unknown_site(site, self.sites)
+            if (position := find_name(site, self.sites)) < 0:
+                raise unknown_site(site, self.sites) from None
         return position
 
-    def encode_given(self, given: Mapping[Any, Any]) -> dict[int, int]:
+    def encode_given(self, given: Mapping[Any, object]) -> dict[int, int]:
         """Turn evidence, from site to value, into a mapping from position to state."""
         if not hasattr(given, "items"):
             raise TypeError(f"given must map sites to values, not be {type(given)}.")

@@ -3,6 +3,7 @@
 import dataclasses
 import datetime as dt
 import sys
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -106,17 +107,17 @@ def load(data: Any) -> Any:
     return readers[tag](body)
 
 
-def require(condition: Any, fault: str) -> None:
+def require(condition: object, fault: str) -> None:
     """Raise ValueError about ``fault`` unless ``condition`` holds."""
     if not condition:
         raise ValueError(fault)
 
 
-def _are(kind: Any, values: Any) -> bool:
+def _are(kind: type | UnionType, values: object) -> bool:
     return isinstance(values, tuple) and all(isinstance(v, kind) for v in values)
 
 
-def _covers_states(states: Any, weights: Any) -> bool:
+def _covers_states(states: tuple[int, ...], weights: tuple[float, ...]) -> bool:
     """Whether the states are 0, 1, 2, ..., each with some weight."""
     return bool(
         _are(int, states)

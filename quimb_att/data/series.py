@@ -9,7 +9,7 @@ import numpy as np
 
 from .arrays import cast
 from .cells import Cells, from_levels, from_numbers, from_objects
-from .dtypes import CATEGORIES, NUMBERS, TIMES, Dtype, arrow_column
+from .dtypes import CATEGORIES, NUMBERS, TIMES, Dtype, arrow_column, wrapped
 
 # The types that convert to NumPy, or to positions among labels, with no Python loop.
 _IN_BULK = NUMBERS | CATEGORIES | {"Boolean", "String", "Date", "Datetime", "Duration"}
@@ -21,12 +21,12 @@ def read_series(site: Hashable, series: nw.Series, dtype: Dtype) -> Cells:
     if dtype.pandas == "category":
         return from_levels(site, dtype.args, native.cat.codes.to_numpy(), True)
     if dtype.name == "Sparse":
-        series = nw.from_native(native.sparse.to_dense(), series_only=True)
+        series = wrapped(native.sparse.to_dense())
         return read_series(site, series, Dtype.of(series))
     if dtype.pandas == "float16":
         return from_numbers(site, native.to_numpy())
     if dtype.pandas == "datetimetz":
-        series = nw.from_native(native.dt.tz_convert("UTC"), series_only=True)
+        series = wrapped(native.dt.tz_convert("UTC"))
     elif dtype.arrow:
         from . import arrow
 
@@ -35,7 +35,7 @@ def read_series(site: Hashable, series: nw.Series, dtype: Dtype) -> Cells:
         if dtype.name in CATEGORIES:
             index = arrow.pc.index_in(plain, arrow.categories(column)).fill_null(-1)
             return from_levels(site, dtype.args, index.to_numpy(), True)
-        series = nw.from_native(plain, series_only=True)
+        series = wrapped(plain)
     holes = series.is_null().to_numpy()
     if holes.all():
         zeros = np.zeros(len(holes), int if "Int" in dtype.name else float)
@@ -89,7 +89,7 @@ def patched(series: nw.Series, holes: np.ndarray, new: Cells, dtype: Dtype) -> A
         whole = series.to_native().astype(patch.dtype).copy()
         whole.iloc[rows] = patch.array
     else:
-        column = nw.from_native(patch, series_only=True)
+        column = wrapped(patch)
         whole = series.cast(column.dtype).scatter(rows.tolist(), column).to_native()
     return _packed(whole, dtype, library)
 

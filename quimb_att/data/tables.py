@@ -1,6 +1,6 @@
-"""Whole tables against a row of columns: the loops behind a schema."""
+"""Encoding and filling a frame or an array, one column at a time."""
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,38 +18,21 @@ from .frames import Frame
 from .indexed import Indexed, is_spins
 from .text import loose_form, read_number
 
-Source = Frame | Matrix
-# Up to here, Python reads a column sooner than NumPy and the frame libraries start to.
+Table = Frame | Matrix
+# Up to this many rows, a Python loop beats the fixed cost of array operations.
 _FEW_ROWS = 32
 
 
-def _cells(source: Source, sites: Sequence[Hashable], position: int) -> Cells:
-    """Return a site's cells: by name from a frame, by position from an array."""
-    if isinstance(source, Frame):
-        return source.cells(sites[position])
-    return source.cells(position)
+def _all_cells(table: Table) -> list[Cells]:
+    return [table.cells(position) for position in range(len(table.sites))]
 
 
-def read_cells(source: Source, sites: Sequence[Hashable]) -> Iterator[Cells]:
-    """Yield each site's cells."""
-    return (_cells(source, sites, position) for position in range(len(sites)))
-
-
-def holds_spins(source: Source, sites: Sequence[Hashable]) -> bool:
+def holds_spins(table: Table) -> bool:
     """Whether all observed cells are -1 or +1, and some are -1."""
-    if isinstance(source, Matrix) and source.is_numeric:
-        return is_spins(source.values, source.holes)
-    seen = [cells.as_numbers().seen for cells in read_cells(source, sites)]
+    if isinstance(table, Matrix) and table.is_numeric:
+        return is_spins(table.values, table.holes)
+    seen = [cells.as_numbers().seen for cells in _all_cells(table)]
     return any(map(len, seen)) and is_spins(np.concatenate(seen), None)
-
-
-def _encode_cells(column: Column, cells: Cells, unseen: str) -> tuple[Any, Any]:
-    states, log_density = column.encode(cells, unseen)
-    if cells.holes.any():
-        states = np.where(cells.holes, MISSING, states)
-        if log_density is not None:
-            log_density[cells.holes] = 0
-    return states, log_density
 
 
 def _look_up(column: Column, value: Any, unseen: str) -> tuple[int, float] | None:
@@ -60,85 +43,72 @@ def _look_up(column: Column, value: Any, unseen: str) -> tuple[int, float] | Non
     return (MISSING, 0.0) if value != value else column.look_up(value, unseen)
 
 
-def _encode_few(
-    source: Source,
-    sites: Sequence[Hashable],
-    columns: Sequence[Column],
-    unseen: str,
-    given: Collection[int],
-) -> Encoded:
-    """Encode cell by cell, leaving to the arrays any column with an unusual value."""
-    table, faults = [], Faults()
-    for position, values in enumerate(source.plain_columns(sites)):
-        column = columns[position]
-        found = [_look_up(column, value, unseen) for value in values]
-        if None in found:
-            with faults.of(sites[position]):
-                cells = _cells(source, sites, position)
-                states, logs = _encode_cells(column, cells, unseen)
-                logs = 0 * states if logs is None else logs
-                found = list(zip(states, logs, strict=True))
-        table.append(found)
-    faults.refuse()
-    states, logs = np.array(table, float).T
-    logs[:, list(given)] = 0
-    # A running sum adds in the order of the columns, as long data does.
-    return Encoded(states.astype(np.int16, order="C"), logs.cumsum(1)[:, -1])
+def _encode_column(
+    table: Table, position: int, column: Column, unseen: str
+) -> tuple[np.ndarray, np.ndarray]:
+    cells = table.cells(position)
+    states, logs = column.encode(cells, unseen)
+    if cells.holes.any():
+        states, logs[cells.holes] = np.where(cells.holes, MISSING, states), 0
+    return states, logs
 
 
-def encode_columns(
-    source: Source,
-    sites: Sequence[Hashable],
-    columns: Sequence[Column],
-    unseen: str,
-    given: Collection[int],
+def encode(
+    table: Table, columns: Sequence[Column], unseen: str, given: Collection[int]
 ) -> Encoded:
-    """Encode a table one column at a time."""
-    if len(source) <= _FEW_ROWS:
-        codes, total = _encode_few(source, sites, columns, unseen, given)
-        return Encoded(
-            codes, None if all(isinstance(c, Indexed) for c in columns) else total
-        )
-    codes, total = np.empty((len(sites), len(source)), np.int16), None
+    """Encode a few rows cell by cell, and anything longer or unusual as arrays."""
     faults = Faults()
-    for position, column in enumerate(columns):
-        with faults.of(sites[position]):
-            cells = _cells(source, sites, position)
-            codes[position], logs = _encode_cells(column, cells, unseen)
-            if logs is not None and position not in given:
-                total = logs if total is None else np.add(total, logs, total)
-    faults.refuse()
-    return Encoded(np.ascontiguousarray(codes.T), total)
+    if len(table) <= _FEW_ROWS:
+        pairs = []
+        for i, values in enumerate(table.plain_columns()):
+            found = [_look_up(columns[i], value, unseen) for value in values]
+            if None in found:
+                with faults.of(table.sites[i]):
+                    arrays = _encode_column(table, i, columns[i], unseen)
+                    found = list(zip(*arrays, strict=True))
+            pairs.append(found)
+        faults.refuse()
+        codes, logs = np.array(pairs, float).T
+        logs[:, list(given)] = 0
+        # cumsum adds in the order of the columns, so it rounds as the loop below does.
+        total = logs.cumsum(1)[:, -1]
+    else:
+        codes = np.empty((len(columns), len(table)), np.int16).T
+        total = np.zeros(len(table))
+        for i, column in enumerate(columns):
+            with faults.of(table.sites[i]):
+                codes[:, i], logs = _encode_column(table, i, column, unseen)
+                total += 0 if i in given else logs
+        faults.refuse()
+    if isinstance(table, Frame) and len(table) > 2:
+        # The word that names a row of totals would pass for a new label.
+        words = map(table.last, np.flatnonzero(codes[-1] == MISSING).tolist())
+        if any(TOTAL.fullmatch(loose_form(word)) for word in words):
+            check_totals(_all_cells(table))
+    exact = all(isinstance(column, Indexed) for column in columns)
+    return Encoded(np.ascontiguousarray(codes, np.int16), None if exact else total)
 
 
-def check_last_row(frame: Frame, sites: Sequence[Hashable], codes: np.ndarray) -> None:
-    """Refuse a row of totals, whose name would pass for a new label."""
-    unplaced = np.flatnonzero(codes[-1] == MISSING).tolist() if len(codes) > 2 else ()
-    if any(TOTAL.fullmatch(loose_form(frame.last(sites[i]))) for i in unplaced):
-        check_totals(list(read_cells(frame, sites)))
-
-
-def fill_columns(
-    source: Source,
-    sites: Sequence[Hashable],
+def fill(
+    table: Table,
     columns: Sequence[Column],
-    dtypes: Mapping[Hashable, Dtype],
+    dtypes: Sequence[Dtype],
     choose: Callable[[int, Cells], Cells],
 ) -> Any:
     """Return a copy of a table, each column's holes set to ``choose(position, it)``."""
     patches = {}
-    for position, raw in enumerate(read_cells(source, sites)):
+    for position, column in enumerate(columns):
+        old = raw = table.cells(position)
         if not raw.holes.any():
             continue
-        column, old = columns[position], raw
-        if raw.has_text and column.holds_numbers:
+        if raw.texts and column.holds_numbers:
             old = raw.parsed(read_number)
-        elif raw.has_text and isinstance(column, Binned):
+        elif raw.texts and isinstance(column, Binned):
             old = raw.as_times()
         new = choose(position, old)
         if old.clock is not None:
             new = new._replace(layout=old.layout)
-        elif raw.has_text and old.levels is None:
+        elif raw.texts and old.levels is None:
             # Numbers that a blank had turned into text all come back as numbers.
             values = old.values.astype(np.result_type(old.values, new.values))
             values[old.holes] = new.values
@@ -146,15 +116,15 @@ def fill_columns(
         # A column that was empty in training has nothing to offer.
         if not new.holes.any():
             patches[position] = old.holes, new.written()
-    if isinstance(source, Frame):
-        return source.filled(patches.values(), dtypes)
-    return source.filled(
+    if isinstance(table, Frame):
+        return table.filled(patches, dtypes)
+    return table.filled(
         ((holes if len(new.holes) < len(holes) else slice(None), i), new.to_numpy())
         for i, (holes, new) in patches.items()
     )
 
 
-def as_value(site: Hashable, value: Any) -> Any:
+def as_value(site: Hashable, value: Any) -> Hashable:
     """Return one piece of evidence as a plain value."""
     if getattr(value, "shape", None) == () and not isinstance(value, np.generic):
         value = value.item()
@@ -168,7 +138,7 @@ def as_value(site: Hashable, value: Any) -> Any:
         raise ValueError(f"The value for site {site!r} {error}.") from None
 
 
-def repeat_value(column: Column, drawn: Cells, value: Any) -> Cells:
+def repeat_value(column: Column, drawn: Cells, value: object) -> Cells:
     """Return ``drawn`` with every cell set to ``value``, which is in their state."""
     if isinstance(value, Interval):
         return drawn

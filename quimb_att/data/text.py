@@ -4,7 +4,7 @@ import datetime as dt
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -87,6 +87,12 @@ def positions_by(
     return positions
 
 
+def find_name(name: object, names: Iterable[object]) -> int:
+    """Return the position of the one name with this text's plain form, or -1."""
+    positions = positions_by(plain_form, names) if isinstance(name, str) else {}
+    return positions.get(plain_form(name), -1)
+
+
 def read_number(text: str) -> float | None:
     """Return the integer, float or boolean that ``text`` spells, if any."""
     word = plain_form(text).lower().replace("\u2212", "-")
@@ -123,13 +129,14 @@ def shape_of(label: object) -> str:
     return next((name for name, s in _SHAPES.items() if s.fullmatch(word)), "word")
 
 
-def time_layout(texts: Iterable[str]) -> str:
+def time_layout(texts: Sequence[str]) -> str:
     """Return how ISO times are written, such as ``"0000-00-00 00:00+02:00"``.
 
     It has the finest precision among them, and the commonest zone.
     """
-    words = sorted(plain_form(text).upper() for text in texts)
-    parts = [_split_zone(word) for word in words]
+    # The longest and a thousand others settle it, however long the column.
+    examples = [*texts[:: len(texts) // 1000 + 1], max(texts, key=len)]
+    parts = sorted(_split_zone(plain_form(text).upper()) for text in examples)
     clock = max((clock for clock, _ in parts), key=len)
     zone = Counter(zone for _, zone in parts).most_common(1)[0][0]
     return re.sub(r"\d", "0", clock) + zone
