@@ -2,6 +2,7 @@
 
 import bisect
 import datetime as dt
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .cells import Cells, from_objects
-from .column import Column, draw_members
+from .column import Column, Plain, draw_members
 from .errors import show
-from .text import MONTHS
+from .text import MONTHS, read_time
 
 # The probability, within a state, of each stretch that is scored but never sampled.
 _RESERVE = 1e-7
@@ -152,10 +153,19 @@ class Binned(Column):
             log_density[outside] = tail
         return pieces.states[piece], log_density
 
-    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
-        if isinstance(value, str) or self.clock or not abs(value) < 2**53:
+    def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
+        if self.clock in ("date", "datetime") and self.step and self.layout != MONTHS:
+            time = read_time(value) if isinstance(value, str) else value
+            if not isinstance(time, dt.date) or getattr(time, "tzinfo", None):
+                return None
+            x: float = math.floor(
+                float(np.datetime64(time, "us").view(np.int64)) / self.step
+            )
+        elif self.clock or not isinstance(value, int | float) or not abs(value) < 2**53:
             return None
-        piece = bisect.bisect(self.edges, round(value) if self.step else value) - 1
+        else:
+            x = round(value) if self.step else value
+        piece = bisect.bisect(self.edges, x) - 1
         if not 0 <= piece < len(self.states):
             return None
         return self.states[piece], self._pieces.log_density[piece]

@@ -9,7 +9,7 @@ import numpy as np
 
 from .cells import Cells
 from .codes import MISSING
-from .column import Column, draw_members
+from .column import Column, Plain, draw_members
 from .errors import show, unknown_value
 from .text import loose_form, plain_form, positions_by, read_number
 
@@ -101,7 +101,7 @@ class Categorical(Column):
         states = np.array([*self.states, MISSING], np.int16)[found]
         return states.take(index), self._log_shares[unseen][found].take(index)
 
-    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
+    def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
         position = self._positions.get(value)
         if position is None:
             return None

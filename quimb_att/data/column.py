@@ -1,11 +1,15 @@
 """What every kind of column can do."""
 
+import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 
 import numpy as np
 
 from .cells import Cells
+
+Plain = float | str | dt.date
+"""A cell that can be looked up with no array."""
 
 
 class Column(ABC):
@@ -41,7 +45,7 @@ class Column(ABC):
         """Return each cell's state and ``log p(value | state)``, arbitrary in holes."""
 
     @abstractmethod
-    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
+    def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
         """Return what ``encode`` would for one plain value, or None if unusual."""
 
     @abstractmethod

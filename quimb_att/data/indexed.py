@@ -7,7 +7,7 @@ import numpy as np
 
 from .cells import Cells
 from .codes import MISSING
-from .column import Column
+from .column import Column, Plain
 from .errors import NOT_A_HOLE, refuse_cells, unknown_value
 
 
@@ -84,8 +84,8 @@ class Indexed(Column):
         codes = index_codes(values, holes, [cells.site], sizes, self.spins, unseen)
         return codes[:, 0], np.zeros(len(codes))
 
-    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
-        labels: Sequence[float | str] = (-1, 1) if self.spins else range(self.count)
+    def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
+        labels: Sequence[Plain] = (-1, 1) if self.spins else range(self.count)
         return (labels.index(value), 0.0) if value in labels else None
 
     def state(self, site: Hashable, value: Hashable) -> int:

@@ -1,5 +1,6 @@
 """Encoding and filling a frame or an array, one column at a time."""
 
+import datetime as dt
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
@@ -38,7 +39,7 @@ def holds_spins(table: Table) -> bool:
 def _look_up(column: Column, value: Any, unseen: str) -> tuple[int, float] | None:
     if type(value) in (np.float64, np.int64, np.bool_):
         value = value.item()
-    if type(value) not in (str, int, float, bool):
+    if type(value) not in (str, int, float, bool) and not isinstance(value, dt.date):
         return (MISSING, 0.0) if value is None else None
     return (MISSING, 0.0) if value != value else column.look_up(value, unseen)
 

@@ -342,3 +342,21 @@ def test_a_marker_that_a_space_hid_from_the_reader():
     text = "kids, paid\n" + "1, Yes\n2, NA\n0, No\n" * 20
     with pytest.raises(ValueError, match=r"row 1.*skipinitialspace"):
         Schema.infer(read(text))
+
+
+def test_a_format_1_schema_keeps_labels_with_spaces_and_iso_text():
+    levels = [" red", "2024-01-31", "red", "red "]
+    column = {"levels": levels, "states": [0, 1, 2, 3], "shares": [1.0] * 4}
+    schema = Schema.from_json(
+        {
+            "sites": [" x"],
+            "columns": [{"categorical": column | {"numeric": False}}],
+            "form": "pandas",
+            "dtypes": [{"dtype": {"name": "String", "args": [], "pandas": "str"}}],
+            "ignored": [],
+        }
+    )
+    frame = pd.DataFrame({" x": levels * 10})
+    codes = schema.encode(frame).codes
+    assert codes[:, 0].tolist() == [0, 1, 2, 3] * 10
+    pd.testing.assert_frame_equal(schema.decode(codes, RNG), frame)
