@@ -1,7 +1,7 @@
 """Arrays and nested lists to cells and back."""
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import autoray as ar
@@ -97,7 +97,7 @@ def _to_numpy(data: Any) -> np.ndarray:
             f"The data is a path, {data!r}: read it first, as with pandas, or with "
             "numpy.load(path, mmap_mode='r') for a long .npy file."
         )
-    if isinstance(data, Mapping) or not hasattr(data, "__array__"):
+    if not hasattr(data, "__array__"):
         raise TypeError(
             "The data must be an array, a list of rows or a data frame, "
             f"not {type(data).__name__}."
@@ -106,7 +106,7 @@ def _to_numpy(data: Any) -> np.ndarray:
     return np.asarray(ar.to_numpy(data) if is_tensor else data)
 
 
-def plain_array(data: Any) -> np.ndarray | None:
+def plain_array(data: object) -> np.ndarray | None:
     """Return a 2D array of any backend as NumPy's, with its mask, or else None."""
     if not isinstance(data, np.ndarray):
         if ar.infer_backend(data) not in ("torch", "jax"):
@@ -183,7 +183,7 @@ class Matrix:
             return np.column_stack([cells.holes for cells in columns])
         return np.zeros(self.values.shape, bool) if self.holes is None else self.holes
 
-    def plain_columns(self, sites: Sequence[Hashable]) -> list[Any]:
+    def plain_columns(self) -> list[Sequence[object]]:
         """Return the columns as Python objects, which is quick for a few rows."""
         if self.values.dtype.kind in "Mm":
             return list(self.values.T)

@@ -9,9 +9,9 @@ import numpy as np
 
 from .cells import Cells
 from .codes import MISSING
-from .column import Column, draw_members
+from .column import Column, Plain, draw_members
 from .errors import show, unknown_value
-from .text import spelling
+from .text import loose_form, plain_form, positions_by, read_number
 
 MAX_LABEL_STATES = 64
 """Past this many labels, the rarest share the last state."""
@@ -42,13 +42,13 @@ class Categorical(Column):
     numeric: bool = False
 
     @classmethod
-    def stated(cls, levels: Sequence[Any], numeric: bool = False) -> "Categorical":
+    def stated(cls, levels: Sequence[Hashable], numeric: bool = False) -> "Categorical":
         """Give every label a state of its own."""
         n = len(levels)
         return cls(tuple(levels), tuple(range(n)), (1.0,) * n, numeric)
 
     @classmethod
-    def fit(cls, levels: Sequence[Any], counts: np.ndarray) -> "Categorical":
+    def fit(cls, levels: Sequence[Hashable], counts: np.ndarray) -> "Categorical":
         """Give the commonest labels a state each, and the rest one between them."""
         if len(levels) <= MAX_LABEL_STATES:
             return cls.stated(levels)
@@ -63,53 +63,65 @@ class Categorical(Column):
         return max(self.states, default=0) + 1
 
     @cached_property
-    def _positions(self) -> dict[Any, int]:
+    def _positions(self) -> dict[Hashable, int]:
         return {level: i for i, level in enumerate(self.levels)}
 
     @cached_property
-    def _spellings(self) -> dict[str, int]:
-        """Map each label's loose spelling to it, or to -1 where two share one."""
-        positions: dict[str, int] = {}
-        for i, key in enumerate(map(spelling, self.levels)):
-            positions[key] = -1 if key in positions else i
-        return positions
+    def _plain_positions(self) -> dict[str, int]:
+        return positions_by(plain_form, self.levels)
 
-    def _find(self, level: Any) -> int:
-        if level in self._positions:
-            return self._positions[level]
-        return self._spellings.get(spelling(level), -1)
+    @cached_property
+    def _loose_positions(self) -> dict[str, int]:
+        return positions_by(loose_form, self.levels)
+
+    def _find(self, label: Hashable, loose: bool = True) -> int:
+        """Return the position of the level that is spelt most like it, or -1."""
+        if label in self._positions:
+            return self._positions[label]
+        position = self._plain_positions.get(plain_form(label), -1)
+        if position < 0 and loose:
+            return self._loose_positions.get(loose_form(label), -1)
+        return position
 
     @cached_property
     def _log_shares(self) -> dict[str, np.ndarray]:
-        """For each way with unseen labels: each label's, and last an unseen one's."""
+        """By ``unseen``: each ``log p(label | state)``, and last a new label's."""
         known = np.log(self.shares) + np.log1p(-UNSEEN_SHARE)
         return {
             "missing": np.log([*self.shares, 1.0]),
             "score": np.append(known, np.log(UNSEEN_SHARE)),
         }
 
-    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray | None]:
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
         if self.numeric:
-            cells = Cells(cells.site, cells.numbers(), cells.holes)
+            cells = cells.as_numbers()
         levels, index = cells.factorize()
         found = np.array([*map(self._find, levels), -1])
         # An unseen label says nothing about the rest of its row, so it is summed out.
         states = np.array([*self.states, MISSING], np.int16)[found]
         return states.take(index), self._log_shares[unseen][found].take(index)
 
-    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
+    def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
         position = self._positions.get(value)
         if position is None:
             return None
         return self.states[position], self._log_shares[unseen][position]
 
-    def state(self, site: Hashable, value: Any) -> int:
+    def _given(self, site: Hashable, value: Hashable) -> int:
+        number = (
+            read_number(value) if self.numeric and isinstance(value, str) else value
+        )
         # Decimals are matched loosely, because single precision changes them.
-        loose = isinstance(value, float) and self.numeric
-        position = self._find(value) if loose else self._positions.get(value, -1)
+        position = self._find(number, self.numeric and isinstance(number, float))
         if position < 0:
             raise unknown_value(value, site, self.labels())
-        return self.states[position]
+        return position
+
+    def state(self, site: Hashable, value: Hashable) -> int:
+        return self.states[self._given(site, value)]
+
+    def evidence(self, site: Hashable, value: Hashable) -> Cells:
+        return self._cells(site, np.array([self._given(site, value)]))
 
     def _cells(self, site: Hashable, positions: np.ndarray) -> Cells:
         holes = np.full(len(positions), not self.levels)
@@ -146,7 +158,7 @@ class Categorical(Column):
         best = order[np.unique(np.array(self.states)[order], return_index=True)[1]]
         return self._cells(site, best[(posterior * shares[best]).argmax(axis=1)])
 
-    def labels(self) -> tuple[Any, ...]:
+    def labels(self) -> tuple[Hashable, ...]:
         return self.levels or (None,)
 
     def expand(self, table: np.ndarray, axis: int) -> np.ndarray:

@@ -1,12 +1,15 @@
 """What every kind of column can do."""
 
+import datetime as dt
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from typing import Any
 
 import numpy as np
 
 from .cells import Cells
+
+Plain = float | str | dt.date
+"""A cell that can be looked up with no array."""
 
 
 class Column(ABC):
@@ -24,25 +27,34 @@ class Column(ABC):
 
     @property
     def size(self) -> int:
-        """The site's dimension. A constant column has a spare state."""
+        """The site's dimension. It is at least 2, so a constant column has a spare."""
         return max(2, self.n_states)
 
     @property
-    def exact_values(self) -> tuple[Any, ...]:
+    def exact_values(self) -> tuple[Hashable, ...]:
         """The column's values where it lists them, or else none."""
         return self.labels()
 
+    @property
+    def holds_numbers(self) -> bool:
+        """Whether every value is a number or a boolean."""
+        return all(isinstance(value, int | float) for value in self.exact_values)
+
     @abstractmethod
-    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray | None]:
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
         """Return each cell's state and ``log p(value | state)``, arbitrary in holes."""
 
     @abstractmethod
-    def look_up(self, value: float | str, unseen: str) -> tuple[int, float] | None:
+    def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
         """Return what ``encode`` would for one plain value, or None if unusual."""
 
     @abstractmethod
-    def state(self, site: Hashable, value: Any) -> int:
+    def state(self, site: Hashable, value: Hashable) -> int:
         """Return the state of one value given as evidence."""
+
+    @abstractmethod
+    def evidence(self, site: Hashable, value: Hashable) -> Cells:
+        """Return one value given as evidence, as a sample would hold it."""
 
     @abstractmethod
     def draw(
@@ -56,11 +68,11 @@ class Column(ABC):
     ) -> Cells:
         """Return the mode or the mean of each row of ``posterior`` (rows, size).
 
-        ``integer`` says that the result is bound for a column with no fractions.
+        With ``integer``, a mean is rounded to a whole value.
         """
 
     @abstractmethod
-    def labels(self) -> tuple[Any, ...]:
+    def labels(self) -> tuple[Hashable, ...]:
         """Name the entries of the axis that ``expand`` makes."""
 
     @abstractmethod

@@ -1,19 +1,45 @@
 """Data frames to cells and back, through narwhals."""
 
+import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+import narwhals
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.stable.v2 import dependencies
+from narwhals import dependencies
 
-from .arrays import can_hold, check_shape
-from .cells import Cells, as_label, from_levels, from_numbers, from_objects, is_missing
-from .dtypes import CATEGORIES, NUMBERS, TIMES, Dtype, to_series
+from .arrays import check_shape
+from .cells import Cells, as_label, is_missing
+from .dtypes import Dtype, wrapped
 from .errors import nearest, show
+from .series import patched, read_series, to_series
+from .text import find_name
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
+
+# What tables, their rows and xarray's arrays call their names.
+_NAMES = ("columns", "column_names", "colnames", "schema", "keys", "_fields", "loc")
+
+
+def _is_batch(data: object) -> bool:
+    pa = dependencies.get_pyarrow()
+    return pa is not None and isinstance(data, pa.RecordBatch)
+
+
+def _has_names(data: object) -> bool:
+    if type(data) in (list, tuple) or isinstance(data, str | int | float | None):
+        return False
+    if isinstance(data, np.ndarray | np.generic):
+        return data.dtype.names is not None
+    # The class comes first: asking a lazy frame would make it work out its columns.
+    if any(hasattr(owner, name) for owner in (type(data), data) for name in _NAMES):
+        # A sparse matrix has keys, and an xarray may have no labels at all.
+        return not hasattr(data, "toarray") and len(getattr(data, "indexes", [0])) > 0
+    if (kind := getattr(data, "dtype", getattr(data, "type", None))) is not None:
+        return bool(getattr(kind, "fields", None))
+    return hasattr(data, "__arrow_c_stream__") or hasattr(data, "__dataframe__")
 
 
 class Frame:
@@ -22,7 +48,7 @@ class Frame:
     Attributes
     ----------
     sites : tuple
-        The column names.
+        The column names, which :meth:`match` puts in a model's order.
     library : str
         One of ``LIBRARIES``.
     is_row : bool
@@ -30,15 +56,20 @@ class Frame:
     """
 
     def __init__(self, data: Any) -> None:
-        self._data, self.is_row = data, dependencies.is_pandas_series(data)
+        self._data = data
+        if isinstance(data, narwhals.DataFrame):
+            data = data.to_native()
+        self.is_row = dependencies.is_pandas_series(data)
         if self.is_row:
             data = data.to_frame().T
+        elif _is_batch(data):
+            data = dependencies.get_pyarrow().Table.from_batches([data])
         # Before narwhals sees them, since it has its own error for repeats.
-        names = list(
-            data.column_names if dependencies.is_pyarrow_table(data) else data.columns
-        )
-        self.sites = check_names(names)
-        self._names = dict(zip(self.sites, names, strict=True))
+        is_arrow = dependencies.is_pyarrow_table(data)
+        self._all_names = list(data.column_names if is_arrow else data.columns)
+        self.sites: Sequence[Hashable] = check_names(self._all_names)
+        self._order: Sequence[int] = range(len(self.sites))
+        self._opened: dict[int, tuple[nw.Series, Dtype]] = {}
         self._frame = nw.from_native(data, eager_only=True)
         self.library = str(self._frame.implementation.value)
         check_shape(self._frame.shape)
@@ -48,141 +79,140 @@ class Frame:
 
     @staticmethod
     def accepts(data: Any) -> bool:
-        """Whether ``data`` has named columns."""
-        if isinstance(data, np.ndarray | list | tuple):
-            return False
-        if dependencies.is_polars_lazyframe(data):
-            raise TypeError("The data is a lazy frame: call .collect() on it first.")
-        return (
+        """Whether ``data`` is a frame. Anything else with names is a TypeError."""
+        if isinstance(data, narwhals.DataFrame):
+            data = data.to_native()
+        elif isinstance(data, narwhals.LazyFrame | narwhals.Series):
+            data = [data.to_native()]
+        if not isinstance(data, np.ndarray | list | tuple) and (
             dependencies.is_pandas_dataframe(data)
             or dependencies.is_pandas_series(data)
             or dependencies.is_polars_dataframe(data)
             or dependencies.is_pyarrow_table(data)
-        )
+            or _is_batch(data)
+        ):
+            return True
+        named = data[0] if type(data) in (list, tuple) and data else data
+        if _has_names(named):
+            raise TypeError(
+                "Data with column names must be a pandas or polars frame or an Arrow "
+                f"table, not {type(named).__name__}. Convert it, as with "
+                "pandas.DataFrame(data), or .collect() or .compute() if it is lazy."
+            )
+        return False
 
-    def check_sites(self, sites: Sequence[Hashable], ignored: Iterable[Any]) -> None:
-        """Refuse a frame whose columns are not ``sites``, in some order."""
+    @property
+    def text_indexes(self) -> int:
+        """The levels of a pandas index, if they are all text with no name."""
+        if self.library != "pandas":
+            return 0
+        index = self._frame.to_native().index
+        levels = getattr(index, "levels", [index])
+        unnamed = all(level.name is None for level in levels)
+        return len(levels) * (unnamed and all(x.dtype.kind == "O" for x in levels))
+
+    def is_padding(self, position: int) -> bool:
+        """Whether a column has no name and no values, as after a final separator."""
+        name = str(self.sites[position])
+        unnamed = re.fullmatch(r"Unnamed: \d+|\s*|_duplicated_\d+", name)
+        return bool(unnamed and self.cells(position).holes.all())
+
+    def match(self, sites: Sequence[Hashable], ignored: Iterable[Hashable]) -> None:
+        """Select ``sites``, whatever the spaces and Unicode form of their names."""
         known = {*sites, *ignored}
-        absent = [site for site in sites if site not in self._names]
+        positions = {site: i for i, site in enumerate(self.sites)}
         extra = [site for site in self.sites if site not in known]
-        if absent:
+        for site in known - positions.keys() if extra else ():
+            if (alike := find_name(site, extra)) >= 0:
+                positions[site] = positions[extra.pop(alike)]
+        if absent := [site for site in sites if site not in positions]:
             hint = f" Its nearest are {nearest(absent[0], extra)}." if extra else ""
+            remedy = "To sum a column out, include it with every cell missing."
+            if len(absent) > len(sites) / 2:
+                remedy = "Check the reader's sep=, skiprows= or header=None."
             raise ValueError(
-                f"The data lacks {len(absent)} of the model's columns: {show(absent)}."
-                f"{hint} To sum a column out, include it with every cell missing."
+                f"The data lacks {len(absent)} of the model's columns: {absent}."
+                f"{hint} {remedy}"
             )
-        if extra:
+        if extra := [site for site in extra if not self.is_padding(positions[site])]:
             raise ValueError(
-                f"The data has columns that the model lacks: {show(extra)}. Drop them."
+                f"The data has columns that the model lacks: {extra}. Drop them."
             )
+        self.sites, self._order = sites, [positions[site] for site in sites]
 
-    def _series(self, site: Hashable) -> nw.Series:
-        return self._frame.get_column(self._names[site])
+    def _open(self, position: int) -> tuple[nw.Series, Dtype]:
+        own = self._order[position]
+        if own not in self._opened:
+            series = self._frame.get_column(self._all_names[own])
+            try:
+                self._opened[own] = series, Dtype.of(series)
+            except TypeError as error:
+                site = self.sites[position]
+                raise ValueError(f"A category of column {site!r} {error}.") from None
+        return self._opened[own]
 
-    def plain_columns(self, sites: Sequence[Hashable]) -> list[Any]:
-        """Return these columns as Python objects, which is quick for a few rows."""
+    def dtype(self, position: int) -> Dtype:
+        """Return one column's type."""
+        return self._open(position)[1]
+
+    def cells(self, position: int) -> Cells:
+        """Return one column's values."""
+        return read_series(self.sites[position], *self._open(position))
+
+    def last(self, position: int) -> object:
+        """Return the last cell of a column."""
+        return self._open(position)[0].item(len(self) - 1)
+
+    def plain_columns(self) -> list[Sequence[object]]:
+        """Return the columns as Python objects, which is quick for a few rows."""
         if self.library == "pandas":
             columns = self._frame.to_native().to_numpy(object).T.tolist()
         else:
             columns = list(zip(*self._frame.rows(), strict=True))
-        named = dict(zip(self.sites, columns, strict=True))
-        return [named[site] for site in sites]
-
-    def dtype(self, site: Hashable) -> Dtype:
-        """Return one column's type."""
-        try:
-            return Dtype.of(self._series(site))
-        except TypeError as error:
-            raise ValueError(f"A category of column {site!r} {error}.") from None
-
-    def cells(self, site: Hashable) -> Cells:
-        """Return one column's values."""
-        series, dtype = self._series(site), self.dtype(site)
-        if dtype.pandas == "category":
-            index = series.to_native().cat.codes.to_numpy()
-            return from_levels(site, dtype.args, index, declared=True)
-        if dtype.name in ("Object", "Decimal"):
-            return from_objects(site, series.to_list())
-        holes = series.is_null().to_numpy()
-        if holes.all():
-            zeros = np.zeros(len(holes), int if "Int" in dtype.name else float)
-            return from_numbers(site, zeros, holes)
-        present = series.drop_nulls() if holes.any() else series
-        if dtype.name == "String" or dtype.name in CATEGORIES:
-            present = present if dtype.name == "String" else present.cast(nw.String)
-            levels = dtype.args or sorted(present.unique().to_list())
-            present = present.replace_strict(
-                levels, range(len(levels)), return_dtype=nw.Int64
-            )
-            index = np.full(len(holes), -1)
-            index[~holes] = present.to_numpy()
-            return from_levels(site, levels, index, declared=dtype.name != "String")
-
-        zoned = dtype.name == "Datetime" and dtype.args[1] is not None
-        if zoned:
-            present = present.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        seen = present.to_numpy()
-        if dtype.name == "Date":
-            seen = seen.astype("M8[D]")
-        values = seen
-        if holes.any():
-            values = np.zeros(len(holes), seen.dtype)
-            values[~holes] = seen
-        cells = from_numbers(site, values, holes)
-        return cells._replace(clock="utc") if zoned else cells
+        return [columns[own] for own in self._order]
 
     def filled(
-        self, columns: Iterable[tuple[Cells, Cells]], trained: Mapping[Any, Dtype]
+        self, patches: Mapping[int, tuple[np.ndarray, Cells]], trained: Sequence[Dtype]
     ) -> Any:
-        """Return a copy with, for each pair, the first's holes set to the second."""
+        """Return a copy in which each ``(holes, cells)`` fills or replaces a column."""
         is_pandas = self.library == "pandas"
         frame = self._frame.to_native().copy() if is_pandas else self._frame.clone()
-        for old, new in columns:
-            name, own = self._names[old.site], self.dtype(old.site)
-            dtype = _fitting(own, trained.get(old.site), old, new)
-            patch, rows = to_series(new, dtype, self.library), np.flatnonzero(old.holes)
-            if is_pandas and old.holes.all():
-                frame[name] = patch.set_axis(frame.index)
-            elif is_pandas:
-                column = frame[name].astype(patch.dtype).copy()
-                column.iloc[rows] = patch.array
-                frame[name] = column
+        for position, (holes, new) in patches.items():
+            series, own = self._open(position)
+            if len(new.holes) < len(self):
+                dtype = own if own.holds(new) else own.replacement(new)
+                column = patched(series, holes, new, dtype)
             else:
-                column = nw.from_native(patch, series_only=True)
-                if not old.holes.all():
-                    whole = self._series(old.site).cast(column.dtype)
-                    column = whole.scatter(rows.tolist(), column)
-                frame = frame.with_columns(column.alias(name))
+                dtype = _whole_column_type(
+                    own, trained[position] if trained else own, new
+                )
+                column = to_series(new, dtype, self.library)
+            name = self._all_names[self._order[position]]
+            if is_pandas:
+                frame[name] = column.set_axis(frame.index)
+            else:
+                frame = frame.with_columns(wrapped(column).alias(name))
         if self.is_row:
             return frame.iloc[0].rename(self._data.name)
-        return frame if is_pandas else frame.to_native()
+        frame = frame if is_pandas else frame.to_native()
+        if _is_batch(self._data):
+            return frame.combine_chunks().to_batches()[0]
+        is_narwhals = isinstance(self._data, narwhals.DataFrame)
+        return narwhals.from_native(frame) if is_narwhals else frame
 
 
-def _fitting(own: Dtype, trained: Dtype | None, old: Cells, new: Cells) -> Dtype:
-    """Return the column's own type if it can hold ``new``, or else one that can."""
-    numbers = new.levels is None and new.clock is None
-    blank = old.holes.all()
-    if own.name in CATEGORIES:
-        return own.including(list(new.factorize()[0]))
-    if own.name in NUMBERS and numbers and not (blank and new.values.dtype == bool):
-        if can_hold(np.dtype(own.name.lower()), new.values):
-            return own
-        return Dtype("Float64", (), own.pandas and "float64")
-    if (
-        own.pandas == "object"
-        or (own.name == "Decimal" and numbers)
-        or (own.name == "Boolean" and numbers and can_hold(np.dtype(bool), new.values))
-        or (own.name == "String" and new.levels is not None)
-        or (own.name in TIMES and new.clock is not None)
-    ):
+def _whole_column_type(own: Dtype, trained: Dtype, new: Cells) -> Dtype:
+    """Keep the column's type if it can hold the values exactly, or else training's."""
+    kind = new.values.dtype.kind
+    changed = kind == "b" or (kind in "iu" and abs(new.values).max() > 2**53)
+    if own.holds(new) and not (own.name.startswith("Float") and changed):
         return own
-    # An empty column's type is an accident: pandas calls it float.
-    if blank and trained and bool(own.pandas) == bool(trained.pandas):
-        return _fitting(trained, None, old._replace(holes=~old.holes), new)
-    return Dtype("Object", (), own.pandas and "object")
+    if bool(own.pandas) == bool(trained.pandas) and trained.holds(new):
+        return trained
+    return own.replacement(new)
 
 
-def check_names(names: Iterable[Any]) -> tuple[Hashable, ...]:
+def check_names(names: Iterable[object]) -> tuple[Hashable, ...]:
     """Return column names as plain values, if they are usable and distinct."""
     sites: list[Hashable] = []
     for name in names:
@@ -197,7 +227,8 @@ def check_names(names: Iterable[Any]) -> tuple[Hashable, ...]:
         repeated = [key for key, count in Counter(keys).items() if count > 1]
         if repeated:
             raise ValueError(
-                f"Duplicate column names: {show(repeated)}. Rename or drop the copies."
+                f"Duplicate column names: {show(repeated)}. Rename or drop the copies. "
+                "If the file has no header, read it with header=None."
             )
     return tuple(sites)
 

@@ -1,0 +1,147 @@
+"""Encoding and filling a frame or an array, one column at a time."""
+
+import datetime as dt
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from narwhals import dependencies
+
+from .arrays import Matrix
+from .binned import Binned, Interval
+from .cells import Cells, as_label, is_missing
+from .codes import MISSING, Encoded
+from .column import Column
+from .diagnostics import TOTAL, check_totals
+from .dtypes import Dtype
+from .errors import Faults
+from .frames import Frame
+from .indexed import Indexed, is_spins
+from .text import loose_form, read_number
+
+Table = Frame | Matrix
+# Up to this many rows, a Python loop beats the fixed cost of array operations.
+_FEW_ROWS = 32
+
+
+def _all_cells(table: Table) -> list[Cells]:
+    return [table.cells(position) for position in range(len(table.sites))]
+
+
+def holds_spins(table: Table) -> bool:
+    """Whether all observed cells are -1 or +1, and some are -1."""
+    if isinstance(table, Matrix) and table.is_numeric:
+        return is_spins(table.values, table.holes)
+    seen = [cells.as_numbers().seen for cells in _all_cells(table)]
+    return any(map(len, seen)) and is_spins(np.concatenate(seen), None)
+
+
+def _look_up(column: Column, value: Any, unseen: str) -> tuple[int, float] | None:
+    if type(value) in (np.float64, np.int64, np.bool_):
+        value = value.item()
+    if type(value) not in (str, int, float, bool) and not isinstance(value, dt.date):
+        return (MISSING, 0.0) if value is None else None
+    return (MISSING, 0.0) if value != value else column.look_up(value, unseen)
+
+
+def _encode_column(
+    table: Table, position: int, column: Column, unseen: str
+) -> tuple[np.ndarray, np.ndarray]:
+    cells = table.cells(position)
+    states, logs = column.encode(cells, unseen)
+    if cells.holes.any():
+        states, logs[cells.holes] = np.where(cells.holes, MISSING, states), 0
+    return states, logs
+
+
+def encode(
+    table: Table, columns: Sequence[Column], unseen: str, given: Collection[int]
+) -> Encoded:
+    """Encode a few rows cell by cell, and anything longer or unusual as arrays."""
+    faults = Faults()
+    if len(table) <= _FEW_ROWS:
+        pairs = []
+        for i, values in enumerate(table.plain_columns()):
+            found = [_look_up(columns[i], value, unseen) for value in values]
+            if None in found:
+                with faults.of(table.sites[i]):
+                    arrays = _encode_column(table, i, columns[i], unseen)
+                    found = list(zip(*arrays, strict=True))
+            pairs.append(found)
+        faults.refuse()
+        codes, logs = np.array(pairs, float).T
+        logs[:, list(given)] = 0
+        # cumsum adds in the order of the columns, so it rounds as the loop below does.
+        total = logs.cumsum(1)[:, -1]
+    else:
+        codes = np.empty((len(columns), len(table)), np.int16).T
+        total = np.zeros(len(table))
+        for i, column in enumerate(columns):
+            with faults.of(table.sites[i]):
+                codes[:, i], logs = _encode_column(table, i, column, unseen)
+                total += 0 if i in given else logs
+        faults.refuse()
+    if isinstance(table, Frame) and len(table) > 2:
+        # The word that names a row of totals would pass for a new label.
+        words = map(table.last, np.flatnonzero(codes[-1] == MISSING).tolist())
+        if any(TOTAL.fullmatch(loose_form(word)) for word in words):
+            check_totals(_all_cells(table))
+    exact = all(isinstance(column, Indexed) for column in columns)
+    return Encoded(np.ascontiguousarray(codes, np.int16), None if exact else total)
+
+
+def fill(
+    table: Table,
+    columns: Sequence[Column],
+    dtypes: Sequence[Dtype],
+    choose: Callable[[int, Cells], Cells],
+) -> Any:
+    """Return a copy of a table, each column's holes set to ``choose(position, it)``."""
+    patches = {}
+    for position, column in enumerate(columns):
+        old = raw = table.cells(position)
+        if not raw.holes.any():
+            continue
+        if raw.texts and column.holds_numbers:
+            old = raw.parsed(read_number)
+        elif raw.texts and isinstance(column, Binned):
+            old = raw.as_times()
+        new = choose(position, old)
+        if old.clock is not None:
+            new = new._replace(layout=old.layout)
+        elif raw.texts and old.levels is None:
+            # Numbers that a blank had turned into text all come back as numbers.
+            values = old.values.astype(np.result_type(old.values, new.values))
+            values[old.holes] = new.values
+            new = Cells(old.site, values, np.zeros(len(values), bool))
+        # A column that was empty in training has nothing to offer.
+        if not new.holes.any():
+            patches[position] = old.holes, new.written()
+    if isinstance(table, Frame):
+        return table.filled(patches, dtypes)
+    return table.filled(
+        ((holes if len(new.holes) < len(holes) else slice(None), i), new.to_numpy())
+        for i, (holes, new) in patches.items()
+    )
+
+
+def as_value(site: Hashable, value: Any) -> Hashable:
+    """Return one piece of evidence as a plain value."""
+    if getattr(value, "shape", None) == () and not isinstance(value, np.generic):
+        value = value.item()
+    elif dependencies.is_pyarrow_scalar(value):
+        value = value.as_py()
+    if is_missing(value):
+        raise ValueError(f"The value for site {site!r} is missing: leave the site out.")
+    try:
+        return value if isinstance(value, Interval) else as_label(value)
+    except TypeError as error:
+        raise ValueError(f"The value for site {site!r} {error}.") from None
+
+
+def repeat_value(column: Column, drawn: Cells, value: object) -> Cells:
+    """Return ``drawn`` with every cell set to ``value``, which is in their state."""
+    if isinstance(value, Interval):
+        return drawn
+    one = column.evidence(drawn.site, as_value(drawn.site, value))
+    return one._replace(values=one.values.repeat(len(drawn.holes)), holes=drawn.holes)
