@@ -165,3 +165,66 @@ assert len(jax.tree.leaves(tn)) == 2
 assert len(jax.tree.leaves(att.BornTree.rand(5, 2))) == 3
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+STAMPS = 1_700_000_000_000 + np.random.default_rng(0).integers(10**5, size=300)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.float64])
+def test_jax_changes_no_value(dtype):
+    data = np.c_[STAMPS, np.arange(300) % 2].astype(dtype)
+    reference = att.BornTree.from_data(data, dtype="float32", seed=0)
+    tn = on_backend(reference, "jax")
+    assert np.array_equal(tn.sample(9, seed=0), reference.sample(9, seed=0))
+    holes = np.where(np.arange(300)[:, None] % 7 == [1, 2], np.nan, data)
+    assert np.array_equal(tn.impute(holes, seed=0), reference.impute(holes, seed=0))
+    bits = on_backend(att.BornTree.rand(3, 2, dtype="float32"), "jax").sample(2)
+    assert ar.infer_backend(bits) == "jax"
+
+
+def test_a_jitted_loss_tells_close_labels_apart_or_refuses():
+    data = np.c_[np.where(np.arange(200) % 5, 20240103, 20240105), DATA[:, 0]]
+    tn = att.BornTree.from_data(data, dtype="float32", seed=0)
+    loss = jax.jit(att.nll_loss)
+    assert loss(tn.copy(), data) == pytest.approx(tn.nll(data), rel=1e-5)
+    assert loss(tn.copy(), data + np.array([1, 0])) == np.inf
+    with pytest.raises(ValueError, match="float32 data cannot hold"):
+        loss(tn.copy(), data.astype(float))
+    data = data * [10**5, 1]
+    with pytest.raises(ValueError, match="int32 data cannot hold"):
+        loss(att.BornTree.from_data(data, dtype="float32"), data)
+
+
+def test_a_device_with_no_doubles_gets_none(monkeypatch):
+    monkeypatch.setattr("quimb_att.backends._has_doubles", lambda device: False)
+    data = np.c_[STAMPS + 0.5, np.arange(300) % 2]
+    tn = on_backend(att.BornTree.from_data(data, dtype="float32"), "torch")
+    results = tn.log_prob(data), tn.marginal(1), tn.posteriors(data)[1]
+    assert {result.dtype for result in results} == {torch.float32}
+    assert tn.sample(5).dtype == np.float64 and tn.sample(5)[:, 0].min() > 1.6e12
+
+
+def test_reduced_precision_does_not_reach_a_score():
+    tn = on_backend(rough_tree([2] * 6, dtype="float32"), "torch")
+    seen = set()
+
+    class Spy(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function is torch.matmul:
+                seen.add(torch.get_float32_matmul_precision())
+            return function(*args, **(kwargs or {}))
+
+    torch.set_float32_matmul_precision("medium")
+    try:
+        with Spy(), torch.autocast("cpu"):
+            loss = att.nll_loss(tn, DATA)
+        assert torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert seen == {"highest"}
+    assert float(loss) == pytest.approx(dense_nll(tn, DATA), rel=1e-5)
+
+    on_jax = on_backend(rough_tree([2] * 6, dtype="float32"), "jax")
+    text = jax.jit(jax.grad(att.nll_loss)).lower(on_jax, DATA).as_text()
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert products and all("HIGHEST" in line for line in products)

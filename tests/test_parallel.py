@@ -3,6 +3,8 @@
 import logging
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -134,3 +136,14 @@ def test_bad_arguments_are_refused():
     with pytest.raises(ValueError, match="callbacks"):
         tn.optimize(TRAIN, n_starts=2, callbacks=print)
     assert not tn.history
+
+
+def test_a_number_of_processes_leaves_joblib_working():
+    script = """
+import joblib, numpy as np, quimb_att as att
+tn, rows = att.BornTree.rand(5, 2, seed=0), np.ones((200, 5), int)
+for _ in range(2):
+    assert tn.nll(rows, parallel=2) == tn.nll(rows)
+    assert joblib.Parallel(2)(joblib.delayed(abs)(-i) for i in range(4)) == [0, 1, 2, 3]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

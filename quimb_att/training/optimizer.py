@@ -220,9 +220,13 @@ class BMIGuidedOptimizer:
                 contextlib.suppress(_Stop),
             ):
                 yield trainer
-        except BaseException:
+        except (KeyboardInterrupt, SystemExit, MemoryError):
             trainer.recover()
             self._publish()
+            raise
+        except Exception:
+            # The tree stays as it was last written, and the next call reads it again.
+            self._seen = []
             raise
 
     def step(self) -> bool:

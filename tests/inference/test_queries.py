@@ -271,3 +271,36 @@ def test_a_chain_of_5000_sites_in_single_precision():
     assert (tn.log_prob(holes) > exact).all()
     assert np.isfinite(tn.log_prob(tn.impute(holes, seed=0))).all()
     assert np.isfinite(tn.optimize(rows, max_sweeps=1, seed=0).nll(rows))
+
+
+def noisy_copies(flip, dtype, n=6):
+    """A Markov chain in which a bit differs from the last with this amplitude."""
+    link = np.einsum("ab,bs->abs", [[1, flip], [flip, 1]], np.eye(2)).astype(dtype)
+    arrays = [np.eye(2, dtype=dtype), *[link] * (n - 2), link.sum(1)]
+    return att.BornTree.from_tn(qtn.MatrixProductState(arrays))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("flip", [1e-4, 1e-8, 1e-11])
+@pytest.mark.parametrize("mixed", [False, True])
+def test_very_unlikely_evidence_is_answered_rightly(flip, dtype, mixed):
+    model = noisy_copies(flip, dtype)
+    if mixed:
+        model = att.BornMixture([model, noisy_copies(flip / 2, dtype)])
+    row = np.array([0, np.nan, np.nan, 1, np.nan, 1])
+    evidence = observed(row)
+    joint = conditioned(dense_table(model), evidence)
+    expected = summed_to(joint, [1]) / joint.sum()
+    assert model.log_prob(row)[0] == pytest.approx(np.log(joint.sum()))
+    assert_allclose(model.marginal(1, given=evidence), expected, atol=1e-6)
+    assert_allclose(
+        model.marginal([3, 1], given=evidence), [[0, 0], expected], atol=1e-6
+    )
+    assert_allclose(model.posteriors(row)[1][0], expected, atol=1e-6)
+    conditional = model.log_prob([0, 1, 1, 1, 1, 1], given=evidence)
+    assert np.exp(conditional) == pytest.approx(1 / 3, rel=1e-3)
+    for rows in (
+        model.sample(300, given=evidence, seed=0),
+        model.impute(np.tile(row, (300, 1)), seed=0),
+    ):
+        assert_drawn_from(rows, joint * (joint > 1e-3 * joint.max()))

@@ -1,10 +1,13 @@
 """Each row of the table in docs/quimb.md, against dense vectors."""
 
 import itertools
+from operator import is_not
 
+import jax
 import numpy as np
 import pytest
 import quimb.tensor as qtn
+import torch
 from dense_trees import (
     assert_same_vector,
     assert_tags_follow_sites,
@@ -15,6 +18,7 @@ from dense_trees import (
 )
 from quimb.tensor import belief_propagation as bp
 
+import quimb_att as att
 from quimb_att.interop.convert import tree_from_tn
 from quimb_att.interop.export import bipartitions
 from quimb_att.tree.network import NotATreeError, read_layout
@@ -298,3 +302,91 @@ def test_pack_and_unpack(tn):
     assert np.array_equal(dense(qtn.unpack(params, skeleton)), dense(tn))
     assert len({skeleton, qtn.pack(tn)[1], qtn.pack(awkward_tree(1, "chain"))[1]}) == 2
     assert tn != tn.copy()
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("compress", {"max_bond": 2}),
+        ("canonize", {"where": 3}),
+        ("normalize", {}),
+        ("gate", {"G": np.diag([1, 2]), "where": 3, "contract": True}),
+        (
+            "gate",
+            {"G": np.diag([1, 2, 3, 4]), "where": (0, 5), "contract": "swap+split"},
+        ),
+        ("compress_all", {"max_bond": 2}),
+        ("gauge_all_canonize", {}),
+    ],
+)
+def test_a_method_works_in_place_just_if_it_does_on_an_mps(method, options):
+    mps = 3 * qtn.MPS_rand_state(6, 4, seed=0)
+    tree, changed = att.BornTree.from_tn(mps), []
+    for network in (mps, tree):
+        arrays = network.arrays
+        getattr(network, method)(**options)
+        changed.append(any(map(is_not, arrays, network.arrays)))
+    assert changed[0] == changed[1]
+    if method != "compress":
+        assert_same_vector(dense(tree), dense(mps))
+
+
+def test_compression_can_be_the_projection_that_it_is_on_an_mps():
+    tn = rough_tree([3] * 4)
+    vector, small = dense(tn), tn.compress(max_bond=2, renorm=False, inplace=False)
+    assert np.vdot(vector, dense(small)) == pytest.approx(small.norm() ** 2)
+    assert small.norm() < 0.99 * tn.norm() and tn.max_bond() == 3
+    assert tn.compress(max_bond=2).norm() == pytest.approx(np.linalg.norm(vector))
+
+
+ZZ = np.diag([1.0, -1.0, -1.0, 1.0])
+TORCH_ZZ = torch.tensor(ZZ)
+
+
+def energy(tn):
+    return tn.local_expectation_cluster(
+        TORCH_ZZ, (0, 5), normalized=False, optimize="greedy"
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda tn: tn,
+        lambda tn: tn.normalize(),
+        lambda tn: tn.canonize(3),
+        lambda tn: tn.compress(max_bond=1, renorm=False),
+        lambda tn: tn + on_backend(rough_tree([2] * 6, 1, dtype="float64"), "torch"),
+        lambda tn: tn.gate(ZZ + np.tri(4), (1, 4), contract="split"),
+        lambda tn: att.BornTree.from_tn(tn.to_mps()),
+        lambda tn: att.BornTree.from_tn(tn.to_site_network()),
+    ],
+)
+def test_torch_gradients_pass_through_vector_algebra(change):
+    start = rough_tree([2] * 6, 2, dtype="float64")
+    rng = np.random.default_rng(0)
+    steps = [rng.normal(size=array.shape) for array in start.arrays]
+
+    def at(distance):
+        tn = on_backend(start, "torch")
+        for tensor, step in zip(tn, steps, strict=True):
+            tensor.modify(data=tensor.data + distance * torch.tensor(step))
+        return energy(change(tn))
+
+    distance = torch.zeros((), dtype=torch.float64, requires_grad=True)
+    at(distance).backward()
+    numeric = float(at(1e-6) - at(-1e-6)) / 2e-6
+    assert float(distance.grad) == pytest.approx(numeric, rel=1e-4)
+
+
+def test_jax_differentiates_an_expectation():
+    tn = rough_tree([2] * 6, 2, dtype="float32")
+
+    def value(scale):
+        scaled = on_backend(tn, "jax")
+        scaled.tensors[0].modify(apply=lambda array: scale * array)
+        return scaled.local_expectation_cluster(
+            ZZ, (0, 5), normalized=False, optimize="greedy"
+        )
+
+    assert jax.grad(value)(1.0) == pytest.approx(2 * float(value(1.0)), rel=1e-4)

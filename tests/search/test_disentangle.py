@@ -77,3 +77,11 @@ def test_tiny_trees_are_left_alone(n):
     assert_same_vector(dense(disentangle(tn.copy())), dense(tn))
     with pytest.raises(ValueError, match="max_bond"):
         disentangle(tn, max_bond=0)
+
+
+def test_by_default_no_bond_outgrows_the_states_largest():
+    dmrg = qtn.DMRG2(qtn.MPO_ham_heis(16), bond_dims=12, p0=qtn.MPS_neel_state(16))
+    dmrg.solve()
+    tn = disentangle(tree_from_tn(dmrg.state), seed=0)
+    assert tn.max_bond() <= dmrg.state.max_bond()
+    assert abs(tn.overlap(dmrg.state)) == pytest.approx(1, abs=1e-6)

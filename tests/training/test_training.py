@@ -107,8 +107,8 @@ def test_a_rare_pattern_that_validation_lacks_stays_possible(seed):
     train, valid = rng.integers(2, size=(2, 3000, 8))
     train[:4] = 2
     tn = start(train).optimize(train, valid=valid, seed=seed)
-    # Even the product of the marginals gives it this much.
-    assert tn.log_prob(train[:1])[0] > 8 * np.log(4 / 3000) - 5
+    # The product of the marginals gives it this much.
+    assert tn.log_prob(train[:1])[0] >= 8 * np.log(4 / 3000)
 
 
 @pytest.mark.parametrize("seed", range(3))
