@@ -30,7 +30,9 @@ def require(module: str, purpose: str) -> ModuleType:
 def constant(array: np.ndarray, like: Array) -> Array:
     """A NumPy array with the backend, device and dtype of ``like``."""
     if ar.infer_backend(like) == "torch":
-        return like.new_tensor(array)
+        return ar.do(
+            "tensor", array, dtype=like.dtype, device=like.device, like="torch"
+        )
     return ar.do("asarray", array, dtype=like.dtype, like=ar.infer_backend(like))
 
 
