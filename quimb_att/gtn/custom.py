@@ -14,11 +14,11 @@ import numpy as np
 import quimb.tensor as qtn
 
 from .backends import Array, Params, pad_ones
+from .contraction import Term, steps
 from .layers import Dropout, Head, Space, drop_sites
 from .sweep import normalise
 from .wiring import LABEL_IND, ROW_IND, Reader, Wiring
 
-Term = tuple[str, ...]
 _TYPICAL_ROWS = 128
 
 
@@ -41,17 +41,11 @@ def _plan(head: Custom) -> tuple[list[int], list[tuple[list[int], str, bool]]]:
         sizes.update(zip(term, head.shapes[weight], strict=True))
     terms += [term for _, term in copies]
     output = (f"bond {LABEL_IND}", ROW_IND)
-    steps = []
-    for pair in ctg.array_contract_path(terms, output, sizes, optimize="auto"):
-        positions = sorted(pair, reverse=True)
-        taken = [terms.pop(position) for position in positions]
-        inds = dict.fromkeys(ind for term in taken for ind in term)
-        needed = {ind for term in (*terms, output) for ind in term}
-        kept = tuple(sorted((i for i in inds if i in needed), key=ROW_IND.__eq__))
+    plan = []
+    for positions, taken, kept in steps(terms, output, sizes, "auto"):
         equation = ctg.utils.inputs_output_to_eq(taken, kept, canonicalize=True)
-        terms.append(kept)
-        steps.append((positions, equation, ROW_IND in kept))
-    return [site for site, _ in copies], steps
+        plan.append((positions, equation, ROW_IND in kept))
+    return [site for site, _ in copies], plan
 
 
 @dataclass(frozen=True)
@@ -117,12 +111,12 @@ class Custom(Head):
     def apply(
         self, params: Params, space: Space, z: Array, dropout: Dropout
     ) -> tuple[Array, Array]:
-        sites, steps = _plan(self)
+        sites, plan = _plan(self)
         vectors = list(pad_ones(drop_sites(z, dropout)))
         operands = [params[f"tensor{weight}"] for weight in self.weights]
         operands += [vectors[site] for site in sites]
         log_scale = 0.0
-        for positions, equation, has_rows in steps:
+        for positions, equation, has_rows in plan:
             result = ar.do("einsum", equation, *map(operands.pop, positions))
             inner, rows = result.shape[:-1], result.shape[-1:]
             shape = (math.prod(inner), *rows) if has_rows else (-1, 1)

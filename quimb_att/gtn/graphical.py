@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import quimb.tensor as qtn
+from numpy.typing import ArrayLike
+from scipy.special import softmax
 
-Given = Mapping[Hashable, Any] | None
+from ..kernels import to_host
+from .contraction import Optimize, Term, log_contract
+
+Given = Mapping[Hashable, Hashable] | None
 
 
-def _read_factor(number: int, names: Any, table: Any) -> tuple[tuple, np.ndarray]:
+def _read_factor(
+    number: int, names: Sequence[Hashable], table: ArrayLike
+) -> tuple[tuple[Hashable, ...], np.ndarray]:
     names = (names,) if isinstance(names, str) else tuple(names)
+    if hasattr(table, "columns"):
+        raise TypeError(
+            f"Factor {number} is a data frame, whose labels would be ignored: order "
+            "it as the states are, and pass its .to_numpy()."
+        )
     if np.iscomplexobj(table):
         raise ValueError(f"Factor {number} is complex, but weights must be real.")
     table = np.array(table, float)
@@ -27,6 +38,24 @@ def _read_factor(number: int, names: Any, table: Any) -> tuple[tuple, np.ndarray
     if not (np.isfinite(table) & (table >= 0)).all():
         raise ValueError(f"Factor {number} has a negative, NaN or infinite entry.")
     return names, table
+
+
+def _index_names(variables: Sequence[Hashable]) -> dict[Hashable, str]:
+    """``str(name)``, with primes added where two variables print alike."""
+    inds: dict[Hashable, str] = {}
+    taken = set()
+    for name in sorted(variables, key=lambda name: not isinstance(name, str)):
+        ind = str(name)
+        while ind in taken:
+            ind += "'"
+        inds[name] = ind
+        taken.add(ind)
+    return inds
+
+
+def _pgmpy_name(name: Hashable) -> Hashable:
+    """A dynamic network's node as the ``(name, time)`` that it equals."""
+    return name.to_tuple() if hasattr(name, "to_tuple") else name
 
 
 class FactorGraph:
@@ -41,7 +70,7 @@ class FactorGraph:
     states : mapping of variable to sequence, optional
         Names for the positions along a variable's axis. The default is 0, 1, ...
     optimize : str or cotengra optimizer
-        How quimb finds each query's contraction order.
+        How cotengra finds each query's contraction order.
 
     Attributes
     ----------
@@ -49,15 +78,17 @@ class FactorGraph:
     visible : list
         The variables that are not hidden.
     states : dict of variable to list
+    inds : dict of variable to str
+        Each variable's index in `network`.
     """
 
     def __init__(
         self,
-        factors: Iterable[tuple[Sequence[Hashable], Any]],
+        factors: Iterable[tuple[Sequence[Hashable], ArrayLike]],
         *,
         hidden: Iterable[Hashable] = (),
-        states: Mapping[Hashable, Sequence[Any]] | None = None,
-        optimize: Any = "auto",
+        states: Mapping[Hashable, Iterable[Hashable]] | None = None,
+        optimize: Optimize = "auto",
     ) -> None:
         self.factors = [_read_factor(i, *factor) for i, factor in enumerate(factors)]
         if not self.factors:
@@ -80,23 +111,21 @@ class FactorGraph:
             for name in self.variables
             if name not in mentioned
         ]
-        ind, count = next(
-            iter(Counter(map(str, self.variables)).most_common()), ("", 1)
-        )
-        if count > 1:
-            raise ValueError(f"Two variables would both be the index {ind!r}.")
+        self.inds = _index_names(self.variables)
         self.hidden = self._known([hidden] if isinstance(hidden, str) else hidden)
         summed = set(self.hidden)
         self.visible = [name for name in self.variables if name not in summed]
 
     @classmethod
     def from_pgmpy(cls, model: Any, **options: Any) -> FactorGraph:
-        """Convert a discrete Bayesian network, Markov network or factor graph.
+        """Convert a discrete Bayesian, dynamic or Markov network, or a factor graph.
 
         State names carry over, and latent variables become hidden.
         """
         if hasattr(model, "get_cpds"):
-            parts = model.get_cpds()
+            # As in pgmpy, a variable's first table is the one that counts.
+            cpds = {cpd.variable: cpd for cpd in reversed(model.cpds)}
+            parts = [cpd for cpd in model.cpds if cpds[cpd.variable] is cpd]
         elif hasattr(model, "get_factors"):
             parts = model.get_factors()
         else:
@@ -107,14 +136,19 @@ class FactorGraph:
         states: dict[Hashable, list] = {}
         factors = []
         for part in parts:
-            table = np.asarray(part.values)
-            for axis, name in enumerate(part.variables):
+            table, names = to_host(part.values), list(map(_pgmpy_name, part.variables))
+            for axis, name in enumerate(names):
                 own = list(part.state_names[name])
                 order = states.setdefault(name, own)
                 if set(own) != set(order):
                     raise ValueError(f"{name!r} has states {order}, but also {own}.")
                 table = table.take([own.index(state) for state in order], axis)
-            factors.append((part.variables, table))
+            factors.append((names, table))
+        # A dynamic network's own check lets this pass.
+        if hasattr(model, "get_cpds") and (
+            bare := [n for n in states if n not in cpds]
+        ):
+            raise ValueError(f"The parents {bare} have no CPD of their own: add one.")
         options.setdefault("hidden", sorted(getattr(model, "latents", ()), key=str))
         return cls(factors, states=states, **options)
 
@@ -131,14 +165,18 @@ class FactorGraph:
                 raise ValueError(f"There is no variable {name!r}.")
         return names
 
-    def _position(self, name: Hashable, state: Any) -> int:
+    def _position(self, name: Hashable, state: Hashable) -> int:
         """A state's name, or its position where the names are not numbers."""
         states = self.states[name]
         if state in states:
             return states.index(state)
         by_position = not any(isinstance(s, numbers.Number) for s in states)
-        whole = isinstance(state, numbers.Integral) and not isinstance(state, bool)
-        if by_position and whole and 0 <= state < len(states):
+        if (
+            by_position
+            and isinstance(state, int | np.integer)
+            and not isinstance(state, bool)
+            and 0 <= state < len(states)
+        ):
             return int(state)
         raise ValueError(f"{name!r} has no state {state!r}: its states are {states}.")
 
@@ -146,10 +184,20 @@ class FactorGraph:
         given = dict({} if given is None else given)
         return {name: self._position(name, given[name]) for name in self._known(given)}
 
+    def _sliced(self, fixed: Mapping[Hashable, int]) -> list[tuple[np.ndarray, Term]]:
+        """Each factor's table at the ``fixed`` positions, and its other indices."""
+        return [
+            (
+                np.array(table[tuple(fixed.get(name, slice(None)) for name in names)]),
+                tuple(self.inds[name] for name in names if name not in fixed),
+            )
+            for names, table in self.factors
+        ]
+
     def network(
         self, *, given: Given = None, copy_tensors: bool = False
     ) -> qtn.TensorNetwork:
-        """One tensor for each factor, with the index ``str(name)`` for a variable.
+        """One tensor for each factor, with the index ``inds[name]`` for a variable.
 
         Parameters
         ----------
@@ -162,46 +210,28 @@ class FactorGraph:
         """
         fixed = self._positions(given)
         tensors = [
-            qtn.Tensor(
-                np.array(table[tuple(fixed.get(name, slice(None)) for name in names)]),
-                [str(name) for name in names if name not in fixed],
-                ("FACTOR", f"F{number}"),
-            )
-            for number, (names, table) in enumerate(self.factors)
+            qtn.Tensor(table, inds, ("FACTOR", f"F{number}"))
+            for number, (table, inds) in enumerate(self._sliced(fixed))
         ]
         tn = qtn.TensorNetwork(tensors, virtual=True)
         if copy_tensors:
             hidden = set(self.hidden)
             for name in self.variables:
                 if name not in fixed:
-                    _insert_copies(tn, str(name), name in hidden)
+                    _insert_copies(tn, self.inds[name], name in hidden)
         return tn
 
-    def _contract(self, names: list[Hashable], given: Given) -> tuple[Any, float]:
-        """The unnormalised table of ``names``, as an array and its log scale."""
-        tn = self.network(given=given)
-        inds = [str(name) for name in names]
-        peaks = [tensor.data.max() for tensor in tn]
-        if not all(peaks):
-            return np.zeros([tn.ind_size(ind) for ind in inds]), 0.0
-        for tensor, peak in zip(tn, peaks, strict=True):
-            tensor.modify(data=tensor.data / peak)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            table, exponent = tn.contract(
-                all,
-                output_inds=inds,
-                optimize=self.optimize,
-                strip_exponent=True,
-                preserve_tensor=True,
-            )
-        # A zero along the way comes out as NaN, from dividing by its own size.
-        log_scale = exponent * math.log(10) + np.log(peaks).sum()
-        return np.nan_to_num(table.data), log_scale
+    def _log_weights(
+        self, names: list[Hashable], fixed: Mapping[Hashable, int]
+    ) -> np.ndarray:
+        """The log of the unnormalised table of ``names``, one axis each."""
+        tables, terms = zip(*self._sliced(fixed), strict=True)
+        output = tuple(self.inds[name] for name in names)
+        return log_contract(tables, terms, output, self.optimize)
 
     def log_partition(self, *, given: Given = None) -> float:
         """The log of the total weight of the states that agree with ``given``."""
-        weight, log_scale = self._contract([], given)
-        return float(math.log(weight) + log_scale) if weight > 0 else -math.inf
+        return float(self._log_weights([], self._positions(given)))
 
     def partition(self, *, given: Given = None) -> float:
         """``Z``. Large models need `log_partition`."""
@@ -218,21 +248,25 @@ class FactorGraph:
         """The probability of ``given``."""
         return math.exp(self.log_evidence(given))
 
-    def marginal(self, variables: Any, *, given: Given = None) -> np.ndarray:
+    def marginal(
+        self, variables: Hashable | Iterable[Hashable], *, given: Given = None
+    ) -> np.ndarray:
         """The probability table of a variable or a list of them, one axis each."""
-        single = isinstance(variables, str) or not isinstance(variables, Iterable)
-        single = single or (isinstance(variables, tuple) and variables in self.states)
-        names = self._known([variables] if single else variables)
+        if (
+            isinstance(variables, str)
+            or not isinstance(variables, Iterable)
+            or (isinstance(variables, tuple) and variables in self.states)
+        ):
+            variables = [variables]
+        names = self._known(variables)
         if len(set(names)) < len(names):
             raise ValueError(f"A variable is repeated in {names}.")
         fixed = self._positions(given)
-        table, _ = self._contract([name for name in names if name not in fixed], given)
-        if not table.sum() > 0:
+        logs = self._log_weights([name for name in names if name not in fixed], fixed)
+        if logs.max() == -math.inf:
             raise ValueError(f"The evidence {dict(given or {})} has probability zero.")
         full = np.zeros([len(self.states[name]) for name in names])
-        full[tuple(fixed.get(name, slice(None)) for name in names)] = (
-            table / table.sum()
-        )
+        full[tuple(fixed.get(name, slice(None)) for name in names)] = softmax(logs)
         return full
 
     def marginals(self, *, given: Given = None) -> dict[Hashable, np.ndarray]:
@@ -242,6 +276,7 @@ class FactorGraph:
 
 def _insert_copies(tn: qtn.TensorNetwork, ind: str, summed: bool) -> None:
     """Replace a shared index by a chain of copy tensors of rank at most three."""
+    # quimb's hyperinds_resolve leaves an index on two tensors closed, even if visible.
     holders = [tn.tensor_map[tid] for tid in tn.ind_map[ind]]
     if len(holders) == 1 + summed:
         return

@@ -4,9 +4,11 @@ import itertools
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import logsumexp, softmax
 
 from quimb_att.gtn import RBM, FactorGraph
 
@@ -124,9 +126,81 @@ def test_markov_networks_match_states_by_name():
     assert FactorGraph.from_pgmpy(model).partition() == pytest.approx(4 + 60)
 
 
+def test_a_dynamic_network_has_one_index_a_variable():
+    start, step = np.array([0.9, 0.1]), np.array([[0.8, 0.3], [0.2, 0.7]])
+    seen = np.array([[0.6, 0.1], [0.4, 0.9]])
+    model = models.DynamicBayesianNetwork([(("z", 0), ("z", 1)), (("z", 0), ("x", 0))])
+    model.add_cpds(
+        TabularCPD(("z", 1), 2, step, [("z", 0)], [2]),
+        TabularCPD(("x", 0), 2, seen, [("z", 0)], [2]),
+    )
+    with pytest.raises(ValueError, match=r"\('z', 0\)\] have no CPD"):
+        FactorGraph.from_pgmpy(model)
+    model.add_cpds(TabularCPD(("z", 0), 2, start[:, None]))
+    # This names the second slice's variables by nodes, and not by tuples.
+    model.initialize_initial_state()
+    graph = FactorGraph.from_pgmpy(model)
+    assert len(graph.network().ind_map) == 4
+    np.testing.assert_allclose(graph.marginal(("x", 1)), seen @ step @ start)
+    posterior = seen[1] * (step @ start)
+    np.testing.assert_allclose(
+        graph.marginal(("z", 1), given={("x", 1): 1}), posterior / posterior.sum()
+    )
+
+
+@pytest.mark.parametrize("copy_tensors", [False, True])
+def test_names_are_matched_by_equality_and_not_by_print(copy_tensors):
+    table = np.array([[1.0, 2.0], [3.0, 5.0]])
+    graph = FactorGraph([([1, "1"], table), ([1.0], [1, 10]), (["1'"], [1, 1, 1])])
+    joint = table * [[1], [10]]
+    np.testing.assert_allclose(graph.marginal([1, "1"]), joint / joint.sum())
+    assert graph.inds == {"1": "1", "1'": "1'", 1: "1''"}
+    tn = graph.network(copy_tensors=copy_tensors)
+    np.testing.assert_allclose(
+        tn.contract(all, output_inds=["1''", "1"]).data, 3 * joint
+    )
+
+
+def test_rare_evidence_is_not_called_impossible():
+    sensor = np.array([[1, 1e-30], [1e-30, 1]])
+    factors = [(("cause", i), sensor) for i in range(40)] + [("cause", [0.25, 0.75])]
+    in_order = [(0, 1), *((0, i) for i in range(39, 0, -1))]
+    graph = FactorGraph(factors, optimize=in_order)
+    given = {i: i // 20 for i in range(40)}
+    assert graph.log_evidence(given) == pytest.approx(20 * np.log(1e-30))
+    np.testing.assert_allclose(graph.marginal("cause", given=given), [0.25, 0.75])
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(st.lists(scopes, min_size=1, max_size=8))
+def test_weights_of_any_spread_equal_enumeration(scopes):
+    rng = np.random.default_rng(0)
+    logs = [rng.uniform(-600, 600, [SIZES[name] for name in s]) for s in scopes]
+    states = {name: range(size) for name, size in SIZES.items()}
+    graph = FactorGraph(zip(scopes, map(np.exp, logs), strict=True), states=states)
+    joint = np.zeros(list(SIZES.values()))
+    for index in np.ndindex(joint.shape):
+        for names, log in zip(scopes, logs, strict=True):
+            joint[index] += log[tuple(index["abcde".index(name)] for name in names)]
+    for b in range(3):
+        part = joint[:, b]
+        assert graph.log_partition(given={"b": b}) == pytest.approx(logsumexp(part))
+        np.testing.assert_allclose(
+            graph.marginal(["d", "a"], given={"b": b}),
+            softmax(part).sum(axis=(1, 3)).T,
+            atol=1e-12,
+        )
+
+
+def test_a_frames_labels_are_not_ignored():
+    with pytest.raises(TypeError, match="data frame"):
+        FactorGraph([(["a", "b"], pd.DataFrame(np.eye(2), columns=[1, 0]))])
+
+
 def test_impossible_evidence():
     graph = FactorGraph.from_pgmpy(asia())
     assert graph.evidence({"lung": "yes", "either": "no"}) == 0
+    assert FactorGraph([("a", [1, 0])]).evidence({"a": 1}) == 0
     clash = FactorGraph([("a", [1, 0]), (["a", "b"], [[0, 0], [1, 1]]), ("b", [1, 1])])
     assert clash.log_partition() == -np.inf
     with pytest.raises(ValueError, match="probability zero"):
@@ -139,7 +213,6 @@ def test_impossible_evidence():
         (lambda: FactorGraph([(["a"], [1, -1])]), "negative"),
         (lambda: FactorGraph([(["a", "b"], [1, 1])]), "one axis"),
         (lambda: FactorGraph([("a", [1, 1]), ("a", [1, 1, 1])]), "2 states"),
-        (lambda: FactorGraph([([1, "1"], np.eye(2))]), "both be the index"),
         (lambda: FactorGraph([("a", [1, 1])]).marginal("b"), "no variable 'b'"),
         (lambda: FactorGraph([("a", [1, 1])]).evidence({"a": 2}), "no state 2"),
         (lambda: RBM(np.ones((1, 30))).plaquette_state(), "short-range"),
