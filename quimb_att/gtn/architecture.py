@@ -3,17 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
+from numpy.typing import ArrayLike
 
-from .backends import Array, Params
+from ..limits import Seed, check_count
+from .backends import Array, Params, full_precision
+from .features import feature_map
 from .inputs import find_range, rescale
-from .layers import NO_DROPOUT, Dropout, FeatureMap, Head, Layer, Part, Space
+from .layers import (
+    NO_DROPOUT,
+    Dropout,
+    FeatureMap,
+    Head,
+    Layer,
+    Part,
+    Space,
+    Weight,
+    Weights,
+)
 from .sweep import normalise
 from .wiring import INPUT_IND, ROW_IND, Reader, Wiring
 
@@ -26,6 +39,12 @@ CHUNK_ROWS = 512
 def chunks(x: Array) -> Iterator[Array]:
     """Rows in pieces that bound memory. No rows give one empty piece."""
     return (x[i : i + CHUNK_ROWS] for i in range(0, max(len(x), 1), CHUNK_ROWS))
+
+
+def build(weights: Iterable[tuple[str, Weight]], seed: Seed) -> Params:
+    """The starting value of each array."""
+    rng = np.random.default_rng(seed)
+    return {name: weight.draw(rng) for name, weight in weights}
 
 
 def _own(arrays: Params, prefix: str) -> Params:
@@ -50,6 +69,33 @@ class Architecture:
     layers: tuple[Layer, ...]
     head: Head
 
+    @classmethod
+    def checked(
+        cls,
+        shape: int | Sequence[int],
+        channels: int,
+        n_classes: int,
+        features: str | FeatureMap,
+        layers: Sequence[Layer],
+        head: Head,
+    ) -> Architecture:
+        """From the arguments of `GTN`."""
+        sides = shape if isinstance(shape, Iterable) else [shape]
+        sides = tuple(check_count("A side of shape", side) for side in sides)
+        if len(sides) not in (1, 2):
+            raise ValueError(
+                f"shape must be a length or (height, width), not {shape}. Give the "
+                "numbers at each site as channels."
+            )
+        layers = tuple(layers)
+        for part, kind in ((head, Head), *((layer, Layer) for layer in layers)):
+            if not isinstance(part, kind):
+                raise TypeError(f"Expected a {kind.__name__}, not {part!r}.")
+        head.check_below(layers)
+        space = Space(sides, check_count("channels", channels))
+        classes = check_count("n_classes", n_classes, 2)
+        return cls(space, classes, feature_map(features), layers, head)
+
     def _stages(self) -> tuple[list[tuple[str, Layer, Space]], Space]:
         """Each layer with its name and input, and then the head's input."""
         stages, space = [], self.features.output(self.space)
@@ -62,31 +108,32 @@ class Architecture:
     def head_sites(self) -> int:
         return math.prod(self._stages()[1].shape)
 
-    def init(self, rng: np.random.Generator) -> Params:
-        """Starting values of the trained parameters."""
+    def parameters(self) -> Iterator[tuple[str, Weight]]:
+        """The trained arrays by name. A stage is asked only after those before it."""
         stages, last = self._stages()
-        self.head.check_below(self.layers)
-        groups = {
-            "features": self.features.init(self.space, rng),
-            **{name: layer.init(space, rng) for name, layer, space in stages},
-            "head": self.head.init(last, self.n_classes, rng),
-        }
-        return {f"{g}_{k}": v for g, group in groups.items() for k, v in group.items()}
+        for name, part, space in [("features", self.features, self.space), *stages]:
+            yield from ((f"{name}_{k}", w) for k, w in part.parameters(space).items())
+        for key, weight in self.head.parameters(last, self.n_classes).items():
+            yield f"head_{key}", weight
 
-    def neutral_statistics(self) -> Params:
-        """Statistics that leave inputs, features and scores as they are."""
-        features = self.features.output(self.space)
+    def statistics(self) -> Weights:
+        """The fixed arrays, which start by changing nothing.
+
+        Inputs become ``(x - low) / span``, features ``(z - centre) * gain``, and
+        scores are multiplied by ``exp(log_scale)``.
+        """
+        space, features = self.space, self.features.output(self.space)
         return {
-            "low": np.zeros((self.space.sites, self.space.dim)),
-            "span": np.ones((self.space.sites, self.space.dim)),
-            "centre": np.zeros((features.sites, features.dim, 1)),
-            "gain": np.ones((features.dim, 1)),
-            "log_scale": np.zeros(()),
+            "low": Weight.full(0, space.sites, space.dim),
+            "span": Weight.full(1, space.sites, space.dim),
+            "centre": Weight.full(0, features.sites, features.dim, 1),
+            "gain": Weight.full(1, features.dim, 1),
+            "log_scale": Weight.full(0),
         }
 
     def measure(self, params: Params, x: np.ndarray) -> Params:
         """Statistics that put ``x`` in [0, 1], and standardise its features."""
-        found = self.neutral_statistics()
+        found = build(self.statistics().items(), seed=0)
         found["low"], found["span"] = find_range(x, self.space)
         sample = x[:: -(-len(x) // _STATISTICS_ROWS)]
         arrays = {name: a.astype(float) for name, a in (params | found).items()}
@@ -94,7 +141,7 @@ class Architecture:
         found["centre"] = z.mean(axis=2, keepdims=True)
         variance = z.var(axis=2).mean(axis=0)[:, None]
         if not self.features.pointwise:
-            # A filter that starts quiet will not stay so.
+            # Filters are trained, so their starting variances say little.
             variance[:] = variance.mean()
         found["gain"] = np.where(variance > 1e-20, variance, 1.0) ** -0.5
         return found
@@ -111,16 +158,19 @@ class Architecture:
         """The contraction for each row and class, ``(rows, classes)``."""
         xp = ar.get_namespace(unit)
         stages, last = self._stages()
-        z = self.embed(arrays, unit)
-        for name, layer, space in stages:
-            z = layer.apply(_own(arrays, name), space, z)
-        mantissa, log_scale = self.head.apply(_own(arrays, "head"), last, z, dropout)
+        with full_precision(unit):
+            z = self.embed(arrays, unit)
+            for name, layer, space in stages:
+                z = layer.apply(_own(arrays, name), space, z)
+            mantissa, log_scale = self.head.apply(
+                _own(arrays, "head"), last, z, dropout
+            )
         mantissa, log_peak = normalise(mantissa[None])
         log_scale = log_scale + log_peak[0] + arrays["log_scale"]
         return (mantissa[0] * xp.exp(xp.clip(log_scale, None, _MAX_LOG_SCORE))).T
 
     def network(
-        self, arrays: Params, x: np.ndarray | None, values: np.ndarray | None
+        self, arrays: Params, x: np.ndarray | None, values: ArrayLike | None
     ) -> qtn.TensorNetwork:
         """See :meth:`GTN.network`."""
         arrays = {name: array.astype(float) for name, array in arrays.items()}
@@ -140,7 +190,7 @@ class Architecture:
         return tn
 
     def _tables(
-        self, arrays: Params, x: np.ndarray | None, values: np.ndarray | None
+        self, arrays: Params, x: np.ndarray | None, values: ArrayLike | None
     ) -> np.ndarray:
         """Each site's ``z`` for every value of the index that its copies share."""
         if x is not None:

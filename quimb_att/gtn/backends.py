@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
 
@@ -10,6 +12,7 @@ import autoray as ar
 import numpy as np
 
 Array = Any
+"""An array of NumPy, torch or jax, which share no base class."""
 Params = dict[str, Array]
 
 _EXTRAS = {"optax": "jax"}
@@ -34,6 +37,33 @@ def constant(array: np.ndarray, like: Array) -> Array:
             "tensor", array, dtype=like.dtype, device=like.device, like="torch"
         )
     return ar.do("asarray", array, dtype=like.dtype, like=ar.infer_backend(like))
+
+
+@contextlib.contextmanager
+def full_precision(like: Array) -> Iterator[None]:
+    """Keep TF32 and bfloat16, with 10 and 7 bits, out of float32 products."""
+    with contextlib.ExitStack() as stack:
+        if (backend := ar.infer_backend(like)) == "jax":
+            stack.enter_context(
+                require("jax", "jax").default_matmul_precision("highest")
+            )
+        elif backend == "torch":
+            to = require("torch", "torch").backends
+            full: list[object]
+            owners, name, full = [to.cuda.matmul, to.cudnn], "allow_tf32", [False]
+            if hasattr(to, "fp32_precision"):
+                owners = [
+                    to.cuda.matmul,
+                    to.cudnn.conv,
+                    to.mkldnn.matmul,
+                    to.mkldnn.conv,
+                ]
+                name, full = "fp32_precision", ["ieee", "none"]
+            for owner in owners:
+                if (before := getattr(owner, name)) not in full:
+                    stack.callback(setattr, owner, name, before)
+                    setattr(owner, name, full[0])
+        yield
 
 
 def pad_ones(vectors: Array) -> Array:

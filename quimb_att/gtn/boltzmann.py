@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
+from numpy.typing import ArrayLike
 
 from .backends import Array, Params, softplus
 from .graphical import FactorGraph
-from .layers import Dropout, Head, Layer, Space, dense_weights, drop_sites
+from .inputs import column_names, in_order
+from .layers import Dropout, Head, Layer, Space, Weight, Weights, dense, dense_weights
 from .wiring import LABEL_IND, Reader, Wiring
 
 _BIT = np.arange(2.0)
@@ -33,7 +35,10 @@ class RBM:
     """
 
     def __init__(
-        self, weights: Any, visible_bias: Any = None, hidden_bias: Any = None
+        self,
+        weights: ArrayLike,
+        visible_bias: ArrayLike | None = None,
+        hidden_bias: ArrayLike | None = None,
     ) -> None:
         self.weights = np.array(weights, float)
         if self.weights.ndim != 2 or not self.weights.size:
@@ -52,9 +57,15 @@ class RBM:
         """The names of the visible units' indices."""
         return [f"v{j}" for j in range(len(self.visible_bias))]
 
-    def log_weight(self, v: Any) -> np.ndarray:
-        """The log of the unnormalised ``p(v)``, for each row of bits."""
-        v = np.asarray(v, float)
+    def log_weight(self, v: ArrayLike) -> np.ndarray:
+        """The log of the unnormalised ``p(v)``, for each row of bits.
+
+        A frame's columns are named as `visible`, or numbered from 0.
+        """
+        names, visible = column_names(v), tuple(self.visible)
+        numbered = names and isinstance(names[0], int)
+        wanted = tuple(range(len(visible))) if numbered else visible
+        v = in_order(np.asarray(v, float), names, wanted)
         fields = v @ self.weights.T + self.hidden_bias
         return v @ self.visible_bias + softplus(fields).sum(axis=-1)
 
@@ -115,7 +126,7 @@ class RBM:
         return qtn.TensorNetwork(tensors)
 
 
-def _bias(name: str, bias: Any, size: int) -> np.ndarray:
+def _bias(name: str, bias: ArrayLike | None, size: int) -> np.ndarray:
     bias = np.zeros(size) if bias is None else np.array(bias, float)
     if bias.shape != (size,):
         raise ValueError(f"{name} must have shape ({size},), not {bias.shape}.")
@@ -147,19 +158,18 @@ class Boltzmann(Head):
                 "A Boltzmann head reads features directly, with no layers."
             )
 
-    def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
+    def parameters(self, space: Space, classes: int) -> Weights:
         return {
-            "weights": rng.normal(0, 0.5, (self.hidden, space.sites * space.dim)),
-            "labels": rng.normal(0, 0.1, (self.hidden, classes, 1)),
-            "bias": np.zeros((classes, 1)),
+            "weights": Weight.normal(0.5, self.hidden, space.sites * space.dim),
+            "labels": Weight.normal(0.1, self.hidden, classes, 1),
+            "bias": Weight.full(0, classes, 1),
         }
 
     def apply(
         self, params: Params, space: Space, z: Array, dropout: Dropout
     ) -> tuple[Array, Array]:
         xp = ar.get_namespace(z)
-        flat = drop_sites(z, dropout).reshape(space.sites * space.dim, z.shape[2])
-        fields = (dense_weights(params) @ flat)[:, None] + params["labels"]
+        fields = dense(params, z, dropout)[:, None] + params["labels"]
         scores = xp.sum(softplus(fields), axis=0) + params["bias"]
         return scores - xp.mean(scores, axis=0), xp.zeros_like(scores[0])
 

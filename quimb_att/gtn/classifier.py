@@ -7,19 +7,20 @@ import math
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax, softmax
 
 from ..archive import PathLike, read_kind, write_archive
 from .backends import Params, require
-from .inputs import check_unmasked
-from .layers import Part
+from .inputs import Columns, check_unmasked, column_names, in_order
+from .layers import FeatureMap, Part
 from .model import GTN
 from .settings import Epoch, Training
 
 require("sklearn", "A scikit-learn estimator")
 
 from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
-from sklearn.utils import check_array, check_random_state  # noqa: E402
+from sklearn.utils import Tags, check_array, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
 
@@ -79,7 +80,7 @@ validation_fraction, patience, max_time, backend, device
     history_ : list of Epoch
     """
 
-    features: Any = "linear"
+    features: str | FeatureMap = "linear"
     image_shape: tuple[int, int] | None = None
     sequences: bool = False
     epochs: int | None = None
@@ -93,7 +94,7 @@ validation_fraction, patience, max_time, backend, device
     max_time: float | None = None
     backend: str | None = None
     device: str | None = None
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
     verbose: bool = False
 
     def _build(self, **options: Any) -> GTN:
@@ -124,8 +125,15 @@ validation_fraction, patience, max_time, backend, device
             return (side, side), 1
         return row[:2], math.prod(row[2:])
 
-    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
-        """Train a new model. An error leaves any earlier one in place.
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train a new model. An error or Ctrl-C leaves any earlier one in place.
 
         ``X_val`` and ``y_val`` replace the rows held out by ``validation_fraction``.
         """
@@ -137,23 +145,27 @@ validation_fraction, patience, max_time, backend, device
             raise
         return self
 
-    def _fit(self, X: Any, y: Any, X_val: Any, y_val: Any) -> None:
+    def _fit(
+        self, X: ArrayLike, y: ArrayLike, X_val: Any, y_val: ArrayLike | None
+    ) -> None:
         check_unmasked(X)
-        X, y = validate_data(self, X, y, **_CHECKS)
+        columns = column_names(X)
+        x, y = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs two.")
+        if (X_val is None) != (y_val is None):
+            raise ValueError("Pass both X_val and y_val, or neither.")
         valid = None
-        if X_val is not None or y_val is not None:
-            if X_val is None or y_val is None:
-                raise ValueError("Pass both X_val and y_val, or neither.")
+        if y_val is not None:
             if unseen := np.setdiff1d(y_val, self.classes_).tolist():
                 raise ValueError(f"y_val has classes that y lacks: {unseen}.")
-            valid = self._rows(X_val, X.ndim), np.searchsorted(self.classes_, y_val)
+            rows = self._rows(X_val, x.ndim == 2, columns or tuple(range(x[0].size)))
+            valid = rows, np.searchsorted(self.classes_, y_val)
         seed = check_random_state(self.random_state).randint(2**31)
         rng = np.random.default_rng(seed)
-        shape, channels = self._layout(X.shape[1:])
+        shape, channels = self._layout(x.shape[1:])
         names = {field.name for field in dataclasses.fields(Training)}
         settings = {k: v for k, v in self.get_params().items() if k in names}
         model = self._build(
@@ -163,23 +175,32 @@ validation_fraction, patience, max_time, backend, device
             channels=channels,
             seed=rng,
         )
+        model.columns = columns
         self.model_ = model.fit(
-            X, codes, valid=valid, seed=rng, progbar=self.verbose, **settings
+            x, codes, valid=valid, seed=rng, progbar=self.verbose, **settings
         )
 
-    def _rows(self, X: Any, fitted_ndim: int) -> np.ndarray:
+    def _rows(
+        self, X: ArrayLike, fitted_flat: bool, columns: Columns | None
+    ) -> np.ndarray:
         """Checked rows. Flat and shaped rows can stand in for each other."""
         check_unmasked(X)
+        names = column_names(X)
         ndim = len(X.shape) if hasattr(X, "shape") else np.asarray(X).ndim
-        if ndim <= 2 and fitted_ndim == 2:
-            return validate_data(self, X, reset=False, **_CHECKS)
-        return check_array(X, **_CHECKS)
+        if fitted_flat and ndim <= 2:
+            rows = validate_data(self, X, reset=False, **_CHECKS)
+        else:
+            rows = check_array(X, **_CHECKS)
+        if columns == tuple(range(rows[0].size)) and set(names or ()) != set(columns):
+            # As everywhere in scikit-learn, a model of arrays goes by position.
+            return rows
+        return in_order(rows, names, columns)
 
-    def _fitted_rows(self, X: Any) -> np.ndarray:
+    def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         space = self.model_.architecture.space
         flat = self.n_features_in_ == space.sites * space.dim
-        return self._rows(X, 2 if flat else 3)
+        return self.model_.scores(self._rows(X, flat, self.model_.columns))
 
     @property
     def history_(self) -> list[Epoch]:
@@ -187,26 +208,23 @@ validation_fraction, patience, max_time, backend, device
         check_is_fitted(self)
         return self.model_.history
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The contraction for each class, or for two classes the log-odds."""
-        X = self._fitted_rows(X)
-        scores = self.model_.scores(X)
+        scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """``p(y | x)``, with columns in the order of ``classes_``."""
-        X = self._fitted_rows(X)
-        return self.model_.predict_proba(X)
+        return softmax(self._scores(X), axis=1)
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of `predict_proba`, without underflow."""
-        X = self._fitted_rows(X)
-        return log_softmax(self.model_.scores(X), axis=1)
+        return log_softmax(self._scores(X), axis=1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest label of each row."""
-        X = self._fitted_rows(X)
-        return self.classes_[self.model_.predict(X)]
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
 
     def save(self, path: PathLike) -> None:
         """Write a versioned, pickle-free file, atomically."""
@@ -235,13 +253,16 @@ validation_fraction, patience, max_time, backend, device
         self = cls(**{k: _from_json(v) for k, v in header["params"].items()})
         self.model_ = GTN.from_state(header["model"], arrays)
         classes = arrays["classes"]
+        a = self.model_.architecture
+        if classes.shape != (a.n_classes,):
+            raise ValueError(f"It has {classes.size} labels for {a.n_classes} classes.")
         self.classes_ = classes.astype(object) if header["objects"] else classes
         self.n_features_in_ = header["n_features_in"]
         if header["names"] is not None:
             self.feature_names_in_ = np.array(header["names"], object)
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags

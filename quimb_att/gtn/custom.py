@@ -5,17 +5,17 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import autoray as ar
 import cotengra as ctg
-import numpy as np
 import quimb.tensor as qtn
 
+from ..limits import check_count
 from .backends import Array, Params, pad_ones
 from .contraction import Term, steps
-from .layers import Dropout, Head, Space, drop_sites
+from .layers import Dropout, Head, Space, Weight, Weights, drop_sites
 from .sweep import normalise
 from .wiring import LABEL_IND, ROW_IND, Reader, Wiring
 
@@ -63,9 +63,9 @@ class Custom(Head):
         The shape of each array.
     """
 
-    legs: Any
-    weights: Any
-    shapes: Any
+    legs: Sequence[Sequence[int | str]]
+    weights: Sequence[int]
+    shapes: Sequence[Sequence[int]]
 
     def __post_init__(self) -> None:
         self._set("legs", tuple(map(tuple, self.legs)))
@@ -83,7 +83,7 @@ class Custom(Head):
             raise ValueError(f"No tensor has the shared tag {min(unknown)!r}.")
         if loose := set(tn.outer_inds()) - set(sites) - {LABEL_IND}:
             raise ValueError(f"The open index {min(loose)!r} is not one of the sites.")
-        numbers: dict[Any, int] = {}
+        numbers: dict[str | int, int] = {}
         arrays: list[Array] = []
         weights = []
         for position, tensor in enumerate(tn):
@@ -96,17 +96,25 @@ class Custom(Head):
         legs = [[sites.get(ind, ind) for ind in tensor.inds] for tensor in tn]
         return cls(legs, weights, [array.shape for array in arrays]), arrays
 
-    def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
-        if not _plan(self)[0]:
-            raise ValueError("No tensor of the network reads a site.")
+    def parameters(self, space: Space, classes: int) -> Weights:
+        sizes: dict[int | str, int] = {LABEL_IND: classes}
         for legs, weight in zip(self.legs, self.weights, strict=True):
             for leg, size in zip(legs, self.shapes[weight], strict=True):
-                if not isinstance(leg, str) and size != 1 + space.dim:
+                if isinstance(leg, str):
+                    if sizes.setdefault(leg, size) != size:
+                        raise ValueError(
+                            f"{leg!r} has size {sizes[leg]}, but also {size}."
+                        )
+                elif check_count("A leg's site", leg, 0) >= space.sites:
+                    raise ValueError(f"There is no site {leg} among {space.sites}.")
+                elif size != 1 + space.dim:
                     raise ValueError(
                         f"The index of site {leg} has size {size}, but feature "
                         f"vectors have length {1 + space.dim}."
                     )
-        return {f"tensor{i}": rng.normal(size=s) for i, s in enumerate(self.shapes)}
+        if all(isinstance(leg, str) for legs in self.legs for leg in legs):
+            raise ValueError("No tensor of the network reads a site.")
+        return {f"tensor{i}": Weight.normal(1, *s) for i, s in enumerate(self.shapes)}
 
     def apply(
         self, params: Params, space: Space, z: Array, dropout: Dropout

@@ -8,6 +8,7 @@ from typing import Any
 from . import layouts
 from .classifier import GTNClassifier
 from .model import GTN
+from .paths import Routes
 
 
 @dataclass(eq=False, repr=False)
@@ -48,7 +49,7 @@ class SBSClassifier(GTNClassifier):
 
     bond_dim: int = 10
     _: KW_ONLY
-    strings: Any = "snakes"
+    strings: Routes = "snakes"
     share: str | None = None
 
     def _build(self, **options: Any) -> GTN:
@@ -76,7 +77,7 @@ class EPSClassifier(GTNClassifier):
 
     bond_dim: int = 10
     _: KW_ONLY
-    strings: Any = "snakes"
+    strings: Routes | None = "snakes"
     out_dim: int = 4
     shared: bool = True
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import numpy as np
 
 from ..limits import check_count
 from .backends import Array, Params, constant, convolve, take
-from .layers import FeatureMap, Space
+from .layers import FeatureMap, Space, Weight, Weights
 
 
 @dataclass(frozen=True)
@@ -60,20 +61,23 @@ class LearnedFeatures(FeatureMap):
     def output(self, space: Space) -> Space:
         return Space(space.shape, space.dim * (self.size - 1))
 
-    def init(self, space: Space, rng: np.random.Generator) -> Params:
-        middles = (np.arange(self.bins) + 0.5) / self.bins
-        waves = -np.cos(np.pi * np.outer(middles, np.arange(1, self.size)))
+    def parameters(self, space: Space) -> Weights:
         shared = not space.is_table if self.shared is None else self.shared
-        tables = (1 if shared else space.sites, space.dim)
-        return {"table": waves + rng.normal(0, 0.05, (*tables, *waves.shape))}
+        shape = (1 if shared else space.sites, space.dim, self.bins, self.size - 1)
+
+        def draw(rng: np.random.Generator) -> np.ndarray:
+            middles = (np.arange(self.bins) + 0.5) / self.bins
+            waves = -np.cos(np.pi * np.outer(middles, np.arange(1, self.size)))
+            return waves + rng.normal(0, 0.05, shape)
+
+        return {"table": Weight(shape, draw)}
 
     def apply(self, params: Params, space: Space, x: Array) -> Array:
         xp = ar.get_namespace(x)
         table = params["table"]
-        starts = self.bins * np.arange(math.prod(table.shape[:2]))
-        starts = constant(starts.reshape(*table.shape[:2], 1), x)
-        bins = xp.clip(x * self.bins, 0, self.bins - 1)
-        entries = ar.astype(bins, "int32") + ar.astype(starts, "int32")
+        tables = np.arange(math.prod(table.shape[:2])).reshape(*table.shape[:2], 1)
+        bins = ar.astype(xp.clip(x * self.bins, 0, self.bins - 1), "int32")
+        entries = bins + self.bins * ar.astype(constant(tables, x), "int32")
         vectors = take(table.reshape(-1, self.size - 1), entries)
         dim = self.output(space).dim
         return xp.swapaxes(vectors, 2, 3).reshape(space.sites, dim, x.shape[2])
@@ -108,6 +112,7 @@ class ConvFeatures(FeatureMap):
             raise ValueError(f"kernel must be odd, not {self.kernel}.")
 
     def _stages(self, space: Space) -> Iterator[tuple[Space, tuple[int, int], Space]]:
+        """Each stage's input, pooling window and output."""
         for outputs in self.channels:
             pool = [self.pool if side >= 2 * self.pool else 1 for side in space.grid]
             grid = (space.grid[0] // pool[0], space.grid[1] // pool[1])
@@ -118,16 +123,14 @@ class ConvFeatures(FeatureMap):
     def output(self, space: Space) -> Space:
         return list(self._stages(space))[-1][2]
 
-    def init(self, space: Space, rng: np.random.Generator) -> Params:
-        params = {}
+    def parameters(self, space: Space) -> Weights:
+        found = {}
         for i, (before, _, after) in enumerate(self._stages(space)):
             sides = [self.kernel if side > 1 else 1 for side in before.grid]
-            kernel = rng.normal(size=(*sides, before.dim, after.dim))
-            # Inputs are positive, so a filter with a negative sum would start dead.
-            kernel -= np.minimum(kernel.mean(axis=(0, 1, 2)), 0) * 1.1
-            params[f"kernel{i}"] = kernel
-            params[f"bias{i}"] = np.zeros(after.dim)
-        return params
+            shape = (*sides, before.dim, after.dim)
+            found[f"kernel{i}"] = Weight(shape, functools.partial(_draw_kernel, shape))
+            found[f"bias{i}"] = Weight.full(0, after.dim)
+        return found
 
     def apply(self, params: Params, space: Space, x: Array) -> Array:
         xp = ar.get_namespace(x)
@@ -139,6 +142,12 @@ class ConvFeatures(FeatureMap):
             images = convolve(images, kernel * gain, params[f"bias{i}"] * 0.1, pool)
             shape = (rows, space_after.sites, space_after.dim)
         return xp.transpose(images.reshape(shape), (1, 2, 0))
+
+
+def _draw_kernel(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    # Inputs are positive, so the rectifier would zero a filter with a negative sum.
+    kernel = rng.normal(size=shape)
+    return kernel - np.minimum(kernel.mean(axis=(0, 1, 2)), 0) * 1.1
 
 
 _NAMED = {

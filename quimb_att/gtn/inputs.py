@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any
+import numbers
+import reprlib
+from collections.abc import Hashable, Iterable
 
+import autoray as ar
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..kernels import to_host
 from .backends import Array, Params
 from .layers import Space
+
+Columns = tuple[int | str, ...]
 
 RANGE = ("low", "span")
 _PIXEL_MAX = 255
@@ -27,15 +33,45 @@ def check_shape(x: Array, space: Space) -> None:
         )
 
 
-def check_unmasked(x: Any) -> None:
+def as_columns(names: Iterable[Hashable]) -> Columns:
+    """Names in a form that a file can hold: integers, and all else as text."""
+    return tuple(int(n) if isinstance(n, numbers.Integral) else str(n) for n in names)
+
+
+def column_names(x: object) -> Columns | None:
+    """Those of a frame of any library. Arrow's ``columns`` are not its names."""
+    attribute = "column_names" if hasattr(type(x), "column_names") else "columns"
+    return as_columns(getattr(x, attribute)) if hasattr(x, attribute) else None
+
+
+def in_order(
+    x: np.ndarray, names: Columns | None, wanted: Columns | None
+) -> np.ndarray:
+    """``x``, whose columns have these ``names``, with them in the ``wanted`` order."""
+    if names is None or wanted is None or names == wanted:
+        return x
+    position = {name: i for i, name in enumerate(names)}
+    if not len(names) == len(position) == len(wanted) or position.keys() != set(wanted):
+        raise ValueError(
+            f"The columns {reprlib.repr(names)} are not the model's, which are "
+            f"{reprlib.repr(wanted)}. To go by position, pass an array."
+        )
+    return x[:, [position[name] for name in wanted]]
+
+
+def check_unmasked(x: object) -> None:
     if isinstance(x, np.ma.MaskedArray) and np.ma.is_masked(x):
         raise ValueError("The inputs have masked cells: fill them in first.")
 
 
-def read_inputs(x: Any, space: Space) -> np.ndarray:
+def _on_host(x: ArrayLike) -> np.ndarray:
+    return to_host(x) if hasattr(type(x), "device") else np.asarray(x)
+
+
+def read_inputs(x: ArrayLike, space: Space, columns: Columns | None) -> np.ndarray:
     """Finite real inputs as ``(rows, sites, channels)``, in their own dtype."""
     check_unmasked(x)
-    x = to_host(x) if hasattr(x, "device") else np.asarray(x)
+    x = in_order(_on_host(x), column_names(x), columns)
     if x.dtype.kind not in "biuf":
         try:
             if x.dtype.kind != "O":
@@ -54,8 +90,8 @@ def read_inputs(x: Any, space: Space) -> np.ndarray:
     return x
 
 
-def read_labels(y: Any, rows: int, classes: int) -> np.ndarray:
-    y = to_host(y) if hasattr(y, "device") else np.asarray(y)
+def read_labels(y: ArrayLike, rows: int, classes: int) -> np.ndarray:
+    y = _on_host(y)
     if y.shape != (rows,):
         raise ValueError(f"There are {rows} rows, but labels of shape {y.shape}.")
     if not rows:
@@ -85,18 +121,49 @@ def find_range(x: np.ndarray, space: Space) -> tuple[np.ndarray, np.ndarray]:
     return low, np.where(high > low, high - low, np.maximum(np.abs(low), 1.0))
 
 
-def rescale(x: Array, statistics: Params, dtype: np.dtype | None = None) -> Array:
-    """Map inputs to [0, 1], as ``(rows, sites, channels)``.
+def rescale(x: np.ndarray, statistics: Params, dtype: DTypeLike = float) -> np.ndarray:
+    """``(x - low) / span`` as ``(rows, sites, channels)``, rounded only afterwards.
 
-    With a ``dtype``, NumPy inputs are rounded to it only afterwards, so that a
-    small signal on a large offset survives.
+    A small signal on a large offset would not survive rounding first.
     """
     low, span = statistics["low"], statistics["span"]
-    x = x.reshape(x.shape[0], *low.shape)
-    if dtype is None:
-        return (x - low) / span
     wide = np.result_type(x.dtype, dtype)
+    x = x.reshape(len(x), *low.shape)
     return ((x - low.astype(wide)) / span.astype(wide)).astype(dtype, copy=False)
+
+
+def split_low(statistics: Params, dtype: DTypeLike) -> Params:
+    """Statistics with ``low`` rounded to ``dtype``, and ``low_rest`` what that lost."""
+    low = statistics["low"].astype(dtype)
+    return statistics | {"low": low, "low_rest": statistics["low"] - low}
+
+
+def rescale_on_device(x: Array, arrays: Params) -> Array:
+    """`rescale` by the arrays of `split_low`, with no float64 unless they are.
+
+    A wider ``x`` is split likewise, so float32 pairs carry 48 bits of each value.
+    """
+    low, own = arrays["low"], ar.get_dtype_name(x)
+    x, dtype = x.reshape(x.shape[0], *low.shape), ar.get_dtype_name(low)
+    rounded, rest = ar.astype(x, dtype), -arrays["low_rest"]
+    if own != dtype and own in ("int32", "int64", "float64"):
+        rest = rest + ar.astype(x - ar.astype(rounded, own), dtype)
+    return (rounded - low + rest) / arrays["span"]
+
+
+def check_jax_width(x: Array, low: np.ndarray, span: np.ndarray) -> None:
+    """Refuse inputs that jax has cut to 32 bits, if the fitted range needs more."""
+    if x.dtype == np.int32:
+        lost = np.abs(low) > np.iinfo(np.int32).max
+    else:
+        ends = np.stack([low, low + span])
+        lost = (np.abs(ends.astype(np.float32) - ends) > 1e-3 * span).any(axis=0)
+    if x.dtype in (np.int32, np.float32) and lost.any():
+        raise ValueError(
+            f"jax holds these inputs as {x.dtype}, which changes values near "
+            f"{low[lost][0]:.17g}. Give apply a NumPy array that is not traced, or "
+            "first call jax.config.update('jax_enable_x64', True)."
+        )
 
 
 def check_range(x: np.ndarray, low: np.ndarray, span: np.ndarray) -> None:

@@ -1,8 +1,8 @@
 """What the parts of a generalized tensor network have in common.
 
 Between layers each site holds a vector ``(1, z)``. Only ``z`` is passed on, as
-an array ``(sites, dim, rows)``. The constant is what lets tensors start as the
-identity, and be dropped back to it.
+an array ``(sites, dim, rows)``. A tensor that reads it is ``A[0] + sum_k z[k] A[k]``,
+so with ``A[0]`` near the identity and the rest small, long products start stable.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from .backends import Array, Params, constant
 from .wiring import Reader, Wiring
 
 
-def check_fraction(name: str, value: Any) -> None:
+def check_fraction(name: str, value: object) -> None:
     if not (isinstance(value, numbers.Real) and 0 <= float(value) < 1):
         raise ValueError(f"{name} must be at least 0 and below 1, not {value!r}.")
 
@@ -69,9 +69,30 @@ class Dropout:
 NO_DROPOUT = Dropout(0.0, lambda shape: np.ones((*shape[:-1], 1), bool))
 
 
+class Weight(NamedTuple):
+    """A trained array that is not built yet, so a file can be checked against it."""
+
+    shape: tuple[int, ...]
+    draw: Callable[[np.random.Generator], np.ndarray]
+
+    @classmethod
+    def normal(cls, deviation: float, *shape: int) -> Weight:
+        return cls(shape, lambda rng: rng.normal(0, deviation, shape))
+
+    @classmethod
+    def full(cls, value: float, *shape: int) -> Weight:
+        return cls(shape, lambda _: np.full(shape, float(value)))
+
+
+Weights = dict[str, Weight]
+
+
 @dataclass(frozen=True)
 class Part:
-    """An immutable description of one stage. The arrays live in the model."""
+    """An immutable description of a piece of a model, which holds the arrays.
+
+    ``parameters`` checks the part against its input, and allocates nothing by size.
+    """
 
     _kinds: ClassVar[dict[str, type[Part]]] = {}
 
@@ -79,7 +100,7 @@ class Part:
         if cls.__module__.startswith(__package__):
             Part._kinds[cls.__name__] = cls
 
-    def _set(self, name: str, value: Any) -> None:
+    def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
     def _check_counts(self, **least: int) -> None:
@@ -99,34 +120,30 @@ class Part:
 
 
 @dataclass(frozen=True)
-class FeatureMap(Part):
+class Stage(Part):
+    """Maps ``(sites, dim, rows)`` vectors on one space to vectors on another."""
+
+    def output(self, space: Space) -> Space:
+        return space
+
+    def parameters(self, space: Space) -> Weights:
+        return {}
+
+    def apply(self, params: Params, space: Space, z: Array) -> Array:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class FeatureMap(Stage):
     """Turns inputs scaled to [0, 1] into the vectors that tensors read."""
 
     #: Whether each site's vector depends on that site's input alone.
     pointwise: ClassVar[bool] = True
 
-    def output(self, space: Space) -> Space:
-        return space
-
-    def init(self, space: Space, rng: np.random.Generator) -> Params:
-        return {}
-
-    def apply(self, params: Params, space: Space, x: Array) -> Array:
-        raise NotImplementedError
-
 
 @dataclass(frozen=True)
-class Layer(Part):
+class Layer(Stage):
     """Tensors that turn vectors on sites into vectors on other sites."""
-
-    def output(self, space: Space) -> Space:
-        raise NotImplementedError
-
-    def init(self, space: Space, rng: np.random.Generator) -> Params:
-        raise NotImplementedError
-
-    def apply(self, params: Params, space: Space, z: Array) -> Array:
-        raise NotImplementedError
 
     def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> Reader:
         """The reader of this layer's output, given that of its input."""
@@ -143,13 +160,13 @@ class Head(Part):
     def check_below(self, layers: tuple[Layer, ...]) -> None:
         """Raise if this head cannot sit on these layers."""
 
-    def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
+    def parameters(self, space: Space, classes: int) -> Weights:
         raise NotImplementedError
 
     def apply(
         self, params: Params, space: Space, z: Array, dropout: Dropout
     ) -> tuple[Array, Array]:
-        """Scores as a ``(classes, rows)`` mantissa and a log scale for each row."""
+        """The scores ``m * exp(s)``, as ``m`` of ``(classes, rows)`` and ``s``."""
         raise NotImplementedError
 
     def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> None:
@@ -157,12 +174,18 @@ class Head(Part):
 
 
 def dense_weights(params: Params) -> Array:
-    """A matrix over all sites' vectors, scaled so that one rate suits any width."""
+    """``2 W / sqrt(inputs)``, so that one learning rate suits any number of them."""
     return params["weights"] * (2 / math.sqrt(params["weights"].shape[1]))
 
 
+def dense(params: Params, z: Array, dropout: Dropout) -> Array:
+    """`dense_weights` times all sites' vectors end to end, as ``(outputs, rows)``."""
+    sites, dim, rows = z.shape
+    return dense_weights(params) @ drop_sites(z, dropout).reshape(sites * dim, rows)
+
+
 def drop_sites(z: Array, dropout: Dropout) -> Array:
-    """Dropout for heads with no identity to fall back on: blank whole sites."""
+    """Zero whole sites of ``z``, and divide the rest by ``1 - rate``."""
     if not dropout.rate:
         return z
     keep = constant(dropout.keep((z.shape[0], 1, z.shape[2])), z)

@@ -15,7 +15,9 @@ import quimb.tensor as qtn
 from ..kernels import to_host
 from .boltzmann import Boltzmann
 from .custom import Custom
+from .inputs import as_columns
 from .model import GTN
+from .paths import Routes
 from .plaquettes import LinearHead, Plaquettes
 from .strings import Strings
 from .tree import Tree
@@ -41,7 +43,7 @@ def sbs(
     n_classes: int,
     bond_dim: int = 10,
     *,
-    strings: Any = "snakes",
+    strings: Routes = "snakes",
     share: str | None = None,
     **options: Any,
 ) -> GTN:
@@ -57,7 +59,7 @@ def eps(
     n_classes: int,
     bond_dim: int = 10,
     *,
-    strings: Any = "snakes",
+    strings: Routes | None = "snakes",
     out_dim: int = 4,
     shared: bool = True,
     **options: Any,
@@ -72,7 +74,10 @@ def ttn(
 ) -> GTN:
     """A tree classifier, shaped like a `BornTree` and with inputs in its order."""
     head = Tree.from_tn(tree, bond_dim)
-    return GTN(options.pop("shape", tree.nsites), n_classes, head, **options)
+    model = GTN(options.pop("shape", tree.nsites), n_classes, head, **options)
+    if model.architecture.space.dim == 1:
+        model.columns = as_columns(tree.sites)
+    return model
 
 
 def rbm(shape: Shape, n_classes: int, hidden: int = 256, **options: Any) -> GTN:

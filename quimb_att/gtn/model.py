@@ -2,25 +2,45 @@
 
 from __future__ import annotations
 
-import numbers
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import autoray as ar
 import numpy as np
 import quimb.tensor as qtn
+from numpy.typing import ArrayLike, DTypeLike
 from scipy.special import softmax
 
 from ..archive import PathLike, read_kind, write_archive
-from ..limits import Seed, check_count
-from .architecture import Architecture, chunks
+from ..limits import Seed
+from .architecture import Architecture, build, chunks
 from .backends import Array, Params, constant
-from .features import feature_map
-from .inputs import RANGE, check_range, check_shape, read_inputs, read_labels, rescale
-from .layers import FeatureMap, Head, Layer, Part, Space
+from .inputs import (
+    RANGE,
+    Columns,
+    as_columns,
+    check_jax_width,
+    check_range,
+    check_shape,
+    column_names,
+    read_inputs,
+    read_labels,
+    rescale,
+    rescale_on_device,
+    split_low,
+)
+from .layers import FeatureMap, Head, Layer, Part
 from .settings import Epoch, Training
 from .training import Trainer, hold_out
 
 KIND = "gtn.model"
+
+
+def _check_dtype(dtype: DTypeLike) -> np.dtype:
+    if np.dtype(dtype).name not in ("float32", "float64"):
+        raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
+    return np.dtype(dtype)
 
 
 class GTN:
@@ -51,6 +71,9 @@ class GTN:
         What training changes.
     statistics : dict of str to ndarray
         The data's range, the features' centre and gain, and the scores' scale.
+    columns : tuple or None
+        The names by which a frame is read: those of the first data, or for an
+        array its positions.
     history : list of Epoch
         The record of the last call of `fit`.
     """
@@ -64,46 +87,35 @@ class GTN:
         layers: Sequence[Layer] = (),
         features: str | FeatureMap = "linear",
         channels: int = 1,
-        dtype: Any = "float32",
+        dtype: DTypeLike = "float32",
         seed: Seed = None,
     ) -> None:
-        sides: Any = [shape] if isinstance(shape, numbers.Number) else shape
-        sides = tuple(check_count("A side of shape", side) for side in sides)
-        if len(sides) not in (1, 2):
-            raise ValueError(
-                f"shape must be a length or (height, width), not {shape}. Give the "
-                "numbers at each site as channels."
-            )
-        if np.dtype(dtype).name not in ("float32", "float64"):
-            raise ValueError(f"dtype must be float32 or float64, not {dtype}.")
-        for part, kind in ((head, Head), *((layer, Layer) for layer in layers)):
-            if not isinstance(part, kind):
-                raise TypeError(f"Expected a {kind.__name__}, not {part!r}.")
-        self.dtype = np.dtype(dtype)
-        self.architecture = Architecture(
-            Space(sides, check_count("channels", channels)),
-            check_count("n_classes", n_classes, 2),
-            feature_map(features),
-            tuple(layers),
-            head,
+        self.dtype = _check_dtype(dtype)
+        self.architecture = a = Architecture.checked(
+            shape, channels, n_classes, features, layers, head
         )
-        self.params = self._cast(self.architecture.init(np.random.default_rng(seed)))
-        self.statistics = self._cast(self.architecture.neutral_statistics())
+        self.params = self._cast(build(a.parameters(), seed))
+        self.statistics = self._cast(build(a.statistics().items(), seed))
+        self.columns: Columns | None = None
         self.adapted = False
         self.history: list[Epoch] = []
 
     def _cast(self, arrays: Params) -> Params:
         """Arrays in the model's dtype, but for the range, which `rescale` keeps."""
         return {
-            name: np.asarray(array, float if name in RANGE else self.dtype)
+            name: np.array(array, float if name in RANGE else self.dtype)
             for name, array in arrays.items()
         }
 
-    def _read(self, x: Any) -> np.ndarray:
-        x = read_inputs(x, self.architecture.space)
+    def _read(self, x: ArrayLike) -> np.ndarray:
+        x = read_inputs(x, self.architecture.space, self.columns)
         if self.adapted:
             check_range(x, self.statistics["low"], self.statistics["span"])
         return x
+
+    def _columns_after(self, x: ArrayLike) -> Columns:
+        space = self.architecture.space
+        return self.columns or column_names(x) or tuple(range(space.sites * space.dim))
 
     def __repr__(self) -> str:
         a = self.architecture
@@ -118,30 +130,31 @@ class GTN:
         """The number of stored weights, counting shared ones once."""
         return sum(array.size for array in self.params.values())
 
-    def adapt(self, x: Any) -> GTN:
+    def adapt(self, x: ArrayLike) -> GTN:
         """Measure the range of ``x`` and standardise its features, in place.
 
         The first `fit` does this. Call it yourself before your own training loop.
         """
-        x = read_inputs(x, self.architecture.space)
+        columns = self._columns_after(x)
+        x = read_inputs(x, self.architecture.space, columns)
         if not len(x):
             raise ValueError("There are no rows to measure.")
         self.statistics = self._cast(self.architecture.measure(self.params, x))
-        self.adapted = True
+        self.adapted, self.columns = True, columns
         return self
 
     def fit(
         self,
-        x: Any,
-        y: Any,
+        x: ArrayLike,
+        y: ArrayLike,
         *,
-        valid: tuple[Any, Any] | None = None,
+        valid: tuple[ArrayLike, ArrayLike] | None = None,
         seed: Seed = None,
         progbar: bool = False,
         callback: Callable[[Epoch], object] | None = None,
         **settings: Any,
     ) -> GTN:
-        """Train in place, from the current weights. An error changes nothing.
+        """Train in place, from the current weights. Errors and Ctrl-C change nothing.
 
         Parameters
         ----------
@@ -158,23 +171,23 @@ class GTN:
             The fields of `Training`, such as ``epochs`` and ``backend``.
         """
         training, rng = Training(**settings), np.random.default_rng(seed)
-        a, x = self.architecture, self._read(x)
+        a, columns, x = self.architecture, self._columns_after(x), self._read(x)
         data = x, read_labels(y, len(x), a.n_classes)
         statistics = self.statistics
         if not self.adapted:
             statistics = self._cast(a.measure(self.params, x))
         if valid is None:
-            data, valid = hold_out(data, training.validation_fraction, rng)
+            data, held_out = hold_out(data, training.validation_fraction, rng)
         elif isinstance(valid, tuple | list) and len(valid) == 2:
-            held = read_inputs(valid[0], a.space)
+            held = read_inputs(valid[0], a.space, columns)
             check_range(held, statistics["low"], statistics["span"])
-            valid = held, read_labels(valid[1], len(held), a.n_classes)
+            held_out = held, read_labels(valid[1], len(held), a.n_classes)
         else:
             raise TypeError("valid must be a pair (x, y).")
         trainer = Trainer(a, self.params, statistics, training, rng)
-        trainer.run(data, valid, progbar, callback)
+        trainer.run(data, held_out, progbar, callback)
         self.params, self.statistics = trainer.params, trainer.statistics
-        self.adapted, self.history = True, trainer.history
+        self.adapted, self.columns, self.history = True, columns, trainer.history
         return self
 
     def apply(self, params: Params, x: Array) -> Array:
@@ -183,15 +196,20 @@ class GTN:
         ``params`` is like `params`, on any backend. The values of ``x`` go unchecked.
         """
         like = params[next(iter(self.params))]
-        fixed = {name: constant(a, like) for name, a in self.statistics.items()}
+        statistics = split_low(self.statistics, ar.get_dtype_name(like))
+        fixed = {name: constant(a, like) for name, a in statistics.items()}
+        if column_names(x) is not None:
+            x = read_inputs(x, self.architecture.space, self.columns)
         check_shape(x, self.architecture.space)
         if isinstance(x, np.ndarray):
             unit = constant(rescale(x, self.statistics, self.dtype), like)
         else:
-            unit = rescale(x, fixed)
+            if ar.infer_backend(x) == "jax":
+                check_jax_width(x, self.statistics["low"], self.statistics["span"])
+            unit = rescale_on_device(x, fixed)
         return self.architecture.scores(params | fixed, unit)
 
-    def scores(self, x: Any) -> np.ndarray:
+    def scores(self, x: ArrayLike) -> np.ndarray:
         """The contraction, ``(rows, classes)``. It needs neither torch nor jax."""
         x = self._read(x)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -204,15 +222,17 @@ class GTN:
             )
         return scores
 
-    def predict_proba(self, x: Any) -> np.ndarray:
+    def predict_proba(self, x: ArrayLike) -> np.ndarray:
         """``p(y | x)``, as ``(rows, classes)``."""
         return softmax(self.scores(x), axis=1)
 
-    def predict(self, x: Any) -> np.ndarray:
+    def predict(self, x: ArrayLike) -> np.ndarray:
         """The likeliest class of each row."""
         return self.scores(x).argmax(axis=1)
 
-    def network(self, x: Any = None, *, values: Any = None) -> qtn.TensorNetwork:
+    def network(
+        self, x: ArrayLike | None = None, *, values: ArrayLike | None = None
+    ) -> qtn.TensorNetwork:
         """The model as a new quimb network, with the open index ``"label"``.
 
         Each copy of an input is a tensor tagged ``FEATURE`` and ``I{site}``,
@@ -249,6 +269,7 @@ class GTN:
         header = self.architecture.to_json() | {
             "dtype": self.dtype.name,
             "adapted": self.adapted,
+            "columns": self.columns,
             "history": [vars(epoch) for epoch in self.history],
         }
         return header, self.params | self.statistics
@@ -258,23 +279,24 @@ class GTN:
         """Rebuild a model from what `to_state` gives."""
         try:
             features, *layers, head = map(Part.from_json, header["parts"])
-            model = cls(
-                header["shape"],
-                header["n_classes"],
-                head,
-                layers=layers,
-                features=features,
-                channels=header["channels"],
-                dtype=header["dtype"],
-            )
+            sizes = header["shape"], header["channels"], header["n_classes"]
+            a = Architecture.checked(*sizes, features, layers, head)
+            # The statistics come first: their shapes bound the number of sites.
+            for name, weight in itertools.chain(a.statistics().items(), a.parameters()):
+                found = arrays[name]
+                if found.shape != weight.shape or found.dtype.kind != "f":
+                    raise ValueError(
+                        f"{name} is {found.dtype} of shape {found.shape}, not floats "
+                        f"of shape {weight.shape}"
+                    )
+            model = cls.__new__(cls)
+            model.architecture, model.dtype = a, _check_dtype(header["dtype"])
+            model.params = model._cast({k: arrays[k] for k, _ in a.parameters()})
+            model.statistics = model._cast({k: arrays[k] for k in a.statistics()})
+            model.columns = as_columns(header.get("columns") or ()) or None
             model.adapted = header["adapted"]
             model.history = [Epoch(**epoch) for epoch in header["history"]]
-            for group in (model.params, model.statistics):
-                for name, start in group.items():
-                    if arrays[name].shape != start.shape:
-                        raise ValueError(f"{name} has shape {arrays[name].shape}")
-                    group[name] = np.array(arrays[name], start.dtype)
-        except (KeyError, TypeError, ValueError) as error:
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             raise ValueError(f"This is not a valid model: {error!r}.") from error
         return model
 

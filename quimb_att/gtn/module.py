@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from .backends import Params, require
-from .inputs import check_shape, rescale
+from .inputs import check_shape, rescale_on_device, split_low
 from .layers import NO_DROPOUT, Dropout, check_fraction
 from .model import GTN
 
@@ -37,11 +39,20 @@ class GTNModule(torch.nn.Module):
         self.dropout = dropout
         self._header, _ = model.to_state()
         self._architecture = model.architecture
-        self._names = [*model.params, *model.statistics]
+        statistics = split_low(model.statistics, model.dtype)
+        self._names = [*model.params, *statistics]
         for name, array in model.params.items():
             self.register_parameter(name, torch.nn.Parameter(torch.tensor(array)))
-        for name, array in model.statistics.items():
+        for name, array in statistics.items():
             self.register_buffer(name, torch.tensor(array.astype(model.dtype)))
+
+    def _load_from_state_dict(
+        self, state_dict: Params, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        # A state with no remainder has a `low` that was rounded.
+        if (low := state_dict.get(f"{prefix}low")) is not None:
+            state_dict.setdefault(f"{prefix}low_rest", torch.zeros_like(low))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def _arrays(self) -> Params:
         return {name: getattr(self, name) for name in self._names}
@@ -53,18 +64,19 @@ class GTNModule(torch.nn.Module):
         if self.training and self.dropout:
             rng = np.random.default_rng(int(torch.randint(2**62, ())))
             dropout = Dropout.from_rng(self.dropout, rng)
-        # Hundreds of matrices near the identity lose their meaning in 16 bits.
+        # In 16 bits, I + small rounds to I, so autocast stays off.
         device = (
             x.device.type if torch.amp.is_autocast_available(x.device.type) else "cpu"
         )
         with torch.autocast(device, enabled=False):
-            unit = rescale(x.to(arrays["low"].dtype), arrays)
+            unit = rescale_on_device(x, arrays)
             return self._architecture.scores(arrays, unit, dropout)
 
     def to_gtn(self) -> GTN:
         """A `GTN` with the current weights, to save or to inspect with quimb."""
         arrays = {k: v.detach().cpu().numpy() for k, v in self._arrays().items()}
-        return GTN.from_state(self._header | {"dtype": arrays["low"].dtype}, arrays)
+        arrays["low"] = arrays["low"].astype(float) + arrays["low_rest"]
+        return GTN.from_state(self._header | {"dtype": arrays["gain"].dtype}, arrays)
 
     def extra_repr(self) -> str:
         """The sizes, as torch prints them."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from ..limits import check_count
 
 Paths = tuple[tuple[int, ...], ...]
+Routes = str | int | Iterable[Iterable[int]]
+_SNAKES = {"chain": 1, "snakes": 4}
 NAMES = ("chain", "snakes", "rows_columns")
 
 
@@ -18,7 +19,7 @@ def _snake(grid: np.ndarray) -> np.ndarray:
     return np.concatenate([row[:: (-1) ** i] for i, row in enumerate(grid)])
 
 
-def check_strings(strings: Any) -> str | int | Paths:
+def check_strings(strings: Routes) -> str | int | Paths:
     """A layout's name, a number of snakes, or lists of sites as plain tuples."""
     if isinstance(strings, str):
         if strings not in NAMES:
@@ -41,7 +42,21 @@ def check_strings(strings: Any) -> str | int | Paths:
     return paths
 
 
-def string_paths(strings: Any, shape: tuple[int, ...]) -> Paths:
+def extent(strings: Routes, shape: tuple[int, ...]) -> tuple[int, int]:
+    """The number of strings and the length of the longest, without tracing them."""
+    strings, sites = check_strings(strings), math.prod(shape)
+    if isinstance(strings, tuple):
+        if (last := max(map(max, strings))) >= sites:
+            raise ValueError(
+                f"A string visits site {last}, but there are only {sites} sites."
+            )
+        return len(strings), max(map(len, strings))
+    if strings == "rows_columns":
+        return (1, sites) if sites in shape else (sum(shape), max(shape))
+    return _SNAKES[strings] if isinstance(strings, str) else strings, sites
+
+
+def string_paths(strings: Routes, shape: tuple[int, ...]) -> Paths:
     """The sites that each string visits, numbered row by row.
 
     Parameters
@@ -53,24 +68,19 @@ def string_paths(strings: Any, shape: tuple[int, ...]) -> Paths:
     shape : tuple of int
     """
     strings = check_strings(strings)
-    sites = math.prod(shape)
+    count, sites = extent(strings, shape)[0], math.prod(shape)
     if isinstance(strings, tuple):
-        if (last := max(map(max, strings))) >= sites:
-            raise ValueError(
-                f"A string visits site {last}, but there are only {sites} sites."
-            )
         return strings
     grid = np.arange(sites).reshape(-1, shape[-1])
     is_line = 1 in grid.shape
     if strings == "rows_columns":
         paths = [grid.ravel()] if is_line else [*grid, *grid.T]
     else:
-        count = {"chain": 1, "snakes": 4}[strings] if strings in NAMES else strings
         views = [grid] if is_line else [grid, grid.T, grid[:, ::-1], grid.T[:, ::-1]]
-        laps = math.ceil(int(count) / len(views))
+        laps = math.ceil(count / len(views))
         paths = [
             np.roll(_snake(view), -(lap * sites // laps))
             for lap in range(laps)
             for view in views
-        ][: int(count)]
+        ][:count]
     return tuple(tuple(path.tolist()) for path in paths)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import autoray as ar
 import numpy as np
 
 from .backends import Array, Params, constant, pad_ones
-from .layers import Dropout, Head, Layer, Space, dense_weights, drop_sites
+from .layers import Dropout, Head, Layer, Space, Weight, Weights, dense, dense_weights
 from .wiring import LABEL_IND, Reader, Wiring
 
 _MAX_ENTRIES = 4096
@@ -35,27 +36,33 @@ class Plaquettes(Layer):
     def __post_init__(self) -> None:
         self._check_counts(out_dim=1, size=1)
 
+    def _window(self, space: Space) -> list[int]:
+        return [min(self.size, side) for side in space.grid]
+
     def _corners(self, space: Space) -> list[tuple[int, ...]]:
-        return list(np.ndindex(*(min(self.size, side) for side in space.grid)))
+        return list(np.ndindex(*self._window(space)))
 
     def output(self, space: Space) -> Space:
         shape = tuple(max(side - self.size, 0) + 1 for side in space.shape)
         return Space(shape, self.out_dim)
 
-    def init(self, space: Space, rng: np.random.Generator) -> Params:
-        legs = len(self._corners(space))
-        if (1 + space.dim) ** legs > _MAX_ENTRIES:
+    def parameters(self, space: Space) -> Weights:
+        legs = math.prod(self._window(space))
+        if (entries := (1 + space.dim) ** legs) > _MAX_ENTRIES:
             raise ValueError(
                 f"A plaquette on {legs} vectors of length {1 + space.dim} has over "
                 f"{_MAX_ENTRIES} entries an output: use shorter feature vectors, or "
                 "strings without plaquettes."
             )
         count = 1 if self.shared else self.output(space).sites
-        degrees = self._degrees(space)
-        # The start is close to one linear filter, the same at every position.
-        start = rng.normal(size=(self.out_dim, degrees.size))
-        start *= np.where(degrees == 1, 1.0, 0.1)
-        return {"tensors": np.tile(start, (count, 1, 1))}
+
+        def draw(rng: np.random.Generator) -> np.ndarray:
+            # The start is close to one linear filter, the same at every position.
+            start = rng.normal(size=(self.out_dim, entries))
+            start *= np.where(self._degrees(space) == 1, 1.0, 0.1)
+            return np.tile(start, (count, 1, 1))
+
+        return {"tensors": Weight((count, self.out_dim, entries), draw)}
 
     def _degrees(self, space: Space) -> np.ndarray:
         """How many inputs each entry of a flattened tensor multiplies."""
@@ -63,7 +70,10 @@ class Plaquettes(Layer):
         return np.count_nonzero(np.indices(shape), axis=0).ravel()
 
     def _tensors(self, params: Params, space: Space) -> Array:
-        # Products of neighbouring inputs have heavy tails, so they are damped.
+        """The weights, with an entry of degree ``d`` scaled by ``inputs ** (-d / 2)``.
+
+        Products of neighbours have heavy tails, so ``0.7 ** (d - 1)`` damps them too.
+        """
         degrees, tensors = self._degrees(space), params["tensors"]
         gains = (len(self._corners(space)) * space.dim) ** (-0.5 * degrees.clip(1))
         return tensors * constant(gains * 0.7 ** (degrees - 1).clip(0), tensors)
@@ -105,19 +115,20 @@ def _outer(a: Array, b: Array) -> Array:
 class LinearHead(Head):
     """A linear classifier on all the sites' vectors."""
 
-    def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
-        weights = rng.normal(0, 0.1, (classes, space.sites * space.dim))
-        return {"weights": weights, "bias": np.zeros((classes, 1))}
+    def parameters(self, space: Space, classes: int) -> Weights:
+        return {
+            "weights": Weight.normal(0.1, classes, space.sites * space.dim),
+            "bias": Weight.full(0, classes, 1),
+        }
 
     def apply(
         self, params: Params, space: Space, z: Array, dropout: Dropout
     ) -> tuple[Array, Array]:
-        flat = drop_sites(z, dropout).reshape(space.sites * space.dim, z.shape[2])
-        scores = dense_weights(params) @ flat + params["bias"]
+        scores = dense(params, z, dropout) + params["bias"]
         return scores, ar.do("zeros_like", scores[0])
 
     def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> None:
-        """A sum is a string whose bond carries 1 and the running totals."""
+        """A string whose bond carries ``(1, each class's sum so far)``."""
         size = 1 + len(params["bias"])
         weights = dense_weights(params).reshape(size - 1, space.sites, space.dim)
         ind = net.bond()

@@ -5,19 +5,18 @@ from __future__ import annotations
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import autoray as ar
 import numpy as np
 
 from .backends import Array, Params, constant, pad_ones
-from .layers import Dropout, Head, Space
-from .paths import check_strings, string_paths
+from .layers import Dropout, Head, Space, Weight, Weights
+from .paths import Routes, check_strings, extent, string_paths
 from .sweep import normalise, sweep
 from .wiring import LABEL_IND, Reader, Wiring
 
 _SHARING = (None, "sites", "strings", "all")
-# Every site's constant pulls the same way, so it has to learn more slowly.
+# The constant component is 1 at every site, so its steps add up along a string.
 _CONSTANT_GAIN = 0.2
 _REFERENCE_BOND = 10
 
@@ -27,8 +26,9 @@ class _Plan:
     """Each string as two halves, which run inwards to its label tensor.
 
     ``order`` and ``used`` are ``(2 * strings, steps)``: short halves are padded.
-    The gains turn weights into tensors, and make one learning rate suit any
-    length, feature size, bond and number of strings.
+    A site's matrix is ``I + sum_k gains[k] * (1, z)[k] * W[k]``, and a label's is
+    ``|0><0| + label_gain * W``. The gains fall as ``1 / sqrt(sites read * dim)``, so
+    that one learning rate suits any size.
     """
 
     order: np.ndarray
@@ -73,7 +73,7 @@ class Strings(Head):
         every string the same tensors. Label tensors are never shared.
     """
 
-    strings: Any = "snakes"
+    strings: Routes = "snakes"
     bond_dim: int = 10
     share: str | None = None
 
@@ -83,23 +83,23 @@ class Strings(Head):
         if self.share not in _SHARING:
             raise ValueError(f"share must be one of {_SHARING}, not {self.share!r}.")
 
-    def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
-        halves, steps = _plan(self, space).order.shape
+    def parameters(self, space: Space, classes: int) -> Weights:
+        count, length = extent(self.strings, space.shape)
         bond = self.bond_dim
         shape = (
-            1 if self.share in ("strings", "all") else halves // 2,
+            1 if self.share in ("strings", "all") else count,
             2,
-            1 if self.share in ("sites", "all") else steps,
+            1 if self.share in ("sites", "all") else (length + 1) // 2,
             bond,
             (1 + space.dim) * bond,
         )
         return {
-            "sites": rng.normal(0, 0.1 / math.sqrt(bond), shape),
-            "label": rng.normal(0, 0.1, (halves // 2, classes, bond, bond)),
+            "sites": Weight.normal(0.1 / math.sqrt(bond), *shape),
+            "label": Weight.normal(0.1, count, classes, bond, bond),
         }
 
     def _tensors(self, params: Params, plan: _Plan) -> tuple[Array, Array]:
-        """The weights of every step of every half, and the label tensors."""
+        """The weights as `sweep` takes them, and ``(strings, classes, bond, bond)``."""
         sites, (halves, steps) = params["sites"], plan.order.shape
         shape = (halves // 2, 2, steps, *sites.shape[3:])
         if sites.shape != shape:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import autoray as ar
 import numpy as np
@@ -15,7 +15,7 @@ import quimb.tensor as qtn
 from ..limits import check_count
 from ..tree.network import read_layout
 from .backends import Array, Params, constant, pad_ones
-from .layers import Dropout, Head, Space, drop_sites
+from .layers import Dropout, Head, Space, Weight, Weights, drop_sites
 from .sweep import normalise
 from .wiring import LABEL_IND, Reader, Wiring
 
@@ -24,29 +24,34 @@ from .wiring import LABEL_IND, Reader, Wiring
 class _Group:
     """Nodes of one height and shape, which contract in one call.
 
-    Their tensors are ``start + gain * weights``, each ``(out, left * right)``.
+    ``shape`` is ``(out, left, right)``, and ``left_shares`` has the fraction of each
+    node's sites that lie under its left child.
     """
 
     nodes: list[int]
     left: list[int]
     right: list[int]
-    start: np.ndarray
-    gain: np.ndarray
+    shape: tuple[int, int, int]
+    left_shares: list[float]
 
-
-def _passing_tensor(out: int, dims: tuple[int, int], left_share: float) -> np.ndarray:
-    """The tree's identity: set the children side by side, adding any overlap."""
-    tensor = np.zeros((out, *dims))
-    tensor[0, 0, 0] = 1
-    slots = 1 + np.arange(sum(dims) - 2) % (out - 1)
-    tensor[slots[: dims[0] - 1], np.arange(1, dims[0]), 0] = math.sqrt(left_share)
-    tensor[slots[dims[0] - 1 :], 0, np.arange(1, dims[1])] = math.sqrt(1 - left_share)
-    return tensor.reshape(out, -1)
+    @functools.cached_property
+    def passing(self) -> np.ndarray:
+        """Tensors ``(nodes, out, left * right)`` that send ``(1, a), (1, b)`` to
+        ``(1, sqrt(share) a, sqrt(1 - share) b)``, wrapped round to fit ``out``.
+        """
+        out, left, right = self.shape
+        shares = np.array(self.left_shares)[:, None]
+        slots = 1 + np.arange(left + right - 2) % (out - 1)
+        tensors = np.zeros((len(shares), *self.shape))
+        tensors[:, 0, 0, 0] = 1
+        tensors[:, slots[: left - 1], np.arange(1, left), 0] = np.sqrt(shares)
+        tensors[:, slots[left - 1 :], 0, np.arange(1, right)] = np.sqrt(1 - shares)
+        return tensors.reshape(len(shares), out, -1)
 
 
 @functools.lru_cache(maxsize=8)
-def _plan(head: Tree, space: Space, classes: int) -> list[_Group]:
-    """Groups from the leaves up. The last holds the root alone."""
+def _plan(head: Tree, space: Space) -> tuple[list[_Group], float]:
+    """Groups from the leaves up, the root alone last, and the sites' mean depth."""
     n = space.sites
     if len(head.merges) != n - 1:
         raise ValueError(
@@ -59,22 +64,12 @@ def _plan(head: Tree, space: Space, classes: int) -> list[_Group]:
         leaves.append(leaves[a] + leaves[b])
         heights.append(1 + max(heights[a], heights[b]))
         alike[heights[node], dims[a], dims[b]].append((node, a, b))
-    mean_depth = sum(leaves[n:]) / n
     groups = []
-    for (_, *pair), members in sorted(alike.items()):
+    for (_, a, b), members in sorted(alike.items()):
         nodes, left, right = map(list, zip(*members, strict=True))
-        width = math.prod(pair)
-        if nodes == [len(dims) - 1]:
-            start = np.zeros((1, classes, width))
-            gain = np.full((classes, 1), 10 / math.sqrt(width))
-        else:
-            out, shape = dims[nodes[0]], (pair[0], pair[1])
-            shares = [leaves[a] / leaves[node] for node, a, _ in members]
-            start = np.stack([_passing_tensor(out, shape, s) for s in shares])
-            gain = np.full((out, 1), 6 / math.sqrt(width * mean_depth))
-            gain[0] = 0
-        groups.append(_Group(nodes, left, right, start, gain))
-    return groups
+        shares = [leaves[child] / leaves[node] for node, child, _ in members]
+        groups.append(_Group(nodes, left, right, (dims[nodes[0]], a, b), shares))
+    return groups, sum(leaves[n:]) / n
 
 
 @dataclass(frozen=True)
@@ -89,7 +84,7 @@ class Tree(Head):
     bond_dim : int
     """
 
-    merges: Any
+    merges: Sequence[Sequence[int]]
     bond_dim: int = 10
 
     def __post_init__(self) -> None:
@@ -127,21 +122,27 @@ class Tree(Head):
         a, b, c = sorted(cluster[edge] for edge in topology.legs[root])
         return cls([*merges, [a, b], [n + len(merges), c]], bond_dim)
 
-    def init(self, space: Space, classes: int, rng: np.random.Generator) -> Params:
-        groups = _plan(self, space, classes)
-        params = {
-            f"nodes{i}": rng.normal(0, 0.03, group.start.shape)
-            for i, group in enumerate(groups[:-1])
-        }
-        return params | {"root": rng.normal(0, 0.03, groups[-1].start.shape)}
+    def parameters(self, space: Space, classes: int) -> Weights:
+        *inner, root = _plan(self, space)[0]
+        return {
+            f"nodes{i}": Weight.normal(
+                0.03, len(g.nodes), g.shape[0], math.prod(g.shape[1:])
+            )
+            for i, g in enumerate(inner)
+        } | {"root": Weight.normal(0.03, 1, classes, math.prod(root.shape[1:]))}
 
-    def _tensors(self, params: Params, space: Space) -> list[tuple[_Group, Array]]:
-        groups = _plan(self, space, params["root"].shape[1])
-        weights = [params[f"nodes{i}"] for i in range(len(groups) - 1)]
-        return [
-            (group, constant(group.start, w) + constant(group.gain, w) * w)
-            for group, w in zip(groups, [*weights, params["root"]], strict=True)
-        ]
+    def _tensors(self, params: Params, space: Space) -> Iterator[tuple[_Group, Array]]:
+        """Each group's ``passing + gain * weights``. The constant's row stays fixed."""
+        (*inner, root), depth = _plan(self, space)
+        for i, group in enumerate(inner):
+            weights = params[f"nodes{i}"]
+            _, out, width = weights.shape
+            gain = (np.arange(out) > 0)[:, None] * 6 / math.sqrt(width * depth)
+            yield (
+                group,
+                constant(group.passing, weights) + constant(gain, weights) * weights,
+            )
+        yield root, params["root"] * (10 / math.sqrt(params["root"].shape[2]))
 
     def apply(
         self, params: Params, space: Space, z: Array, dropout: Dropout

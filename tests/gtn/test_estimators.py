@@ -1,5 +1,8 @@
 """The scikit-learn classifiers, on the inputs that users have."""
 
+import itertools
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,3 +130,21 @@ def test_a_failed_fit_keeps_the_earlier_model(x, y, message):
     with pytest.raises(ValueError, match=message):
         fitted.fit(x, y)
     np.testing.assert_array_equal(fitted.predict(X), before)
+
+
+def test_ctrl_c_reaches_the_caller_and_changes_nothing(monkeypatch):
+    step, steps = torch.optim.AdamW.step, itertools.count(1)
+
+    def interrupted(optimiser):
+        if next(steps) % 9 == 0:
+            raise KeyboardInterrupt
+        step(optimiser)
+
+    fitted = gtn.MPSClassifier(2, epochs=5, random_state=0).fit(X[:30], NAMES[:30])
+    before = pickle.dumps(fitted)
+    monkeypatch.setattr(torch.optim.AdamW, "step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        fitted.fit(X[:30, :9], Y[:30] % 2)
+    with pytest.raises(KeyboardInterrupt):
+        fitted.model_.fit(X[:30], Y[:30])
+    assert pickle.dumps(fitted) == before

@@ -1,6 +1,8 @@
 """Each model's fast contraction, against quimb and finite differences."""
 
 import itertools
+import json
+import tracemalloc
 
 import jax
 import numpy as np
@@ -36,6 +38,7 @@ MODELS = {
     "snakes": lambda **o: gtn.sbs((3, 3), 3, 2, **o),
     "rows columns": lambda **o: gtn.sbs((2, 5), 3, 2, strings="rows_columns", **o),
     "own strings": lambda **o: gtn.sbs(5, 3, 2, strings=[[0, 2, 4, 2], [3]], **o),
+    "six snakes": lambda **o: gtn.sbs((2, 3), 3, 2, strings=6, share="all", **o),
     "sequence": lambda **o: gtn.sbs(5, 3, 2, channels=3, share="sites", **o),
     "shared strings": lambda **o: gtn.sbs((2, 2), 3, 2, share="strings", **o),
     "conv": lambda **o: gtn.sbs((5, 4), 3, 2, features=gtn.ConvFeatures((3, 2)), **o),
@@ -150,6 +153,39 @@ def test_save_and_load(name, tmp_path):
     loaded = gtn.load(tmp_path / "model")
     assert loaded.architecture == model.architecture
     np.testing.assert_array_equal(loaded.scores(x), model.scores(x))
+
+
+def edits(value, size):
+    """Each copy of some JSON with one integer replaced by ``size``."""
+    if type(value) is int:
+        yield size
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from (value | {key: new} for new in edits(item, size))
+    elif isinstance(value, list):
+        for i, item in enumerate(value):
+            yield from ([*value[:i], new, *value[i + 1 :]] for new in edits(item, size))
+
+
+@pytest.mark.parametrize("size", [3000, 10**7, 10**400], ids=["3e3", "1e7", "1e400"])
+@pytest.mark.parametrize("name", MODELS)
+def test_an_edited_size_is_refused_before_anything_is_built(name, size):
+    model = MODELS[name](seed=0)
+    header, arrays = model.to_state()
+    x = np.ones((1, *model.statistics["low"].shape))
+    expected = model.scores(x)
+    for edited in edits(json.loads(json.dumps(header)), size):
+        tracemalloc.start()
+        try:
+            found = gtn.GTN.from_state(edited, arrays)
+        except ValueError:
+            found = model
+        finally:
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+        assert peak < 200_000
+        # A few sizes are only caps, such as a pooling window wider than the image.
+        assert found.scores(x).shape == expected.shape
 
 
 @pytest.mark.parametrize(
