@@ -30,7 +30,7 @@ from .layers import (
 from .sweep import normalise
 from .wiring import INPUT_IND, ROW_IND, Reader, Wiring
 
-# A row's scores beyond this are scaled down together, which keeps their order.
+# Past this, all of a row's scores are divided by one factor, which keeps their order.
 _MAX_LOG_SCORE = math.log(1e20)
 _STATISTICS_ROWS = 2000
 CHUNK_ROWS = 512

@@ -14,6 +14,8 @@ import numpy as np
 Array = Any
 """An array of NumPy, torch or jax, which share no base class."""
 Params = dict[str, Array]
+Scaled = tuple[Array, Array]
+"""``(m, s)`` for ``m * exp(s)``, with one ``s`` a row, so that nothing overflows."""
 
 _EXTRAS = {"optax": "jax"}
 

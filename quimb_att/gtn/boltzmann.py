@@ -11,7 +11,7 @@ import numpy as np
 import quimb.tensor as qtn
 from numpy.typing import ArrayLike
 
-from .backends import Array, Params, softplus
+from .backends import Array, Params, Scaled, softplus
 from .graphical import FactorGraph
 from .inputs import column_names, in_order
 from .layers import Dropout, Head, Layer, Space, Weight, Weights, dense, dense_weights
@@ -165,9 +165,7 @@ class Boltzmann(Head):
             "bias": Weight.full(0, classes, 1),
         }
 
-    def apply(
-        self, params: Params, space: Space, z: Array, dropout: Dropout
-    ) -> tuple[Array, Array]:
+    def apply(self, params: Params, space: Space, z: Array, dropout: Dropout) -> Scaled:
         xp = ar.get_namespace(z)
         fields = dense(params, z, dropout)[:, None] + params["labels"]
         scores = xp.sum(softplus(fields), axis=0) + params["bias"]

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import math
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -97,8 +99,7 @@ validation_fraction, patience, max_time, backend, device
     random_state: int | np.random.RandomState | None = None
     verbose: bool = False
 
-    def _build(self, **options: Any) -> GTN:
-        raise NotImplementedError
+    _build: ClassVar[Callable[..., GTN]]
 
     def _layout(self, row: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
         """The shape of the sites and the channels, for rows of this shape."""
@@ -166,19 +167,18 @@ validation_fraction, patience, max_time, backend, device
         seed = check_random_state(self.random_state).randint(2**31)
         rng = np.random.default_rng(seed)
         shape, channels = self._layout(x.shape[1:])
-        names = {field.name for field in dataclasses.fields(Training)}
-        settings = {k: v for k, v in self.get_params().items() if k in names}
-        model = self._build(
-            shape=shape,
-            n_classes=len(self.classes_),
-            features=self.features,
-            channels=channels,
-            seed=rng,
-        )
+        build = type(self)._build
+        options = self._parameters_of(build) | {"features": self.features, "seed": rng}
+        model = build(shape, len(self.classes_), channels=channels, **options)
+        settings = self._parameters_of(Training)
         model.columns = columns
         self.model_ = model.fit(
             x, codes, valid=valid, seed=rng, progbar=self.verbose, **settings
         )
+
+    def _parameters_of(self, function: Callable[..., object]) -> dict[str, Any]:
+        names = inspect.signature(function).parameters
+        return {k: v for k, v in self.get_params().items() if k in names}
 
     def _rows(
         self, X: ArrayLike, fitted_flat: bool, columns: Columns | None

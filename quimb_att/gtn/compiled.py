@@ -2,13 +2,14 @@
 
 Rows go through in blocks that fit the first cache. Each site is then one small
 matrix product, ``weights @ (features (x) message)``, with rows contiguous.
-The arguments are those of :func:`quimb_att.gtn.sweep.sweep`.
+The arguments are those of :func:`quimb_att.gtn.sweep.sweep`. Within a block,
+``message`` is ``(bond, block)``, ``local`` is ``(dim, block)``, and ``joint``, their
+outer product, is ``(dim * bond, block)``. ``d_x`` is the loss's derivative by ``x``.
 """
 
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 import numba
 import numpy as np
@@ -20,15 +21,15 @@ RESCALE_EVERY = 8
 TINY = 1e-30
 _BLOCK = 128
 _LANES = 16
-# Rows whose gradient is this far below the largest would breed slow subnormals.
+# Gradients this far below the largest are zeroed: subnormal floats are slow.
 _NEGLIGIBLE = 1e-14
 # Below this many multiplications a thread costs more than it saves.
 _WORTH_A_THREAD = 5e6
-_THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+_THREADS: int = numba.config.NUMBA_NUM_THREADS
 
 
 @vectorised
-def _load(out: Any, features: Any, keep: Any, first: int) -> None:
+def _load(out: np.ndarray, features: np.ndarray, keep: np.ndarray, first: int) -> None:
     """Copy a block of one site's features, zeroed where its tensor is dropped."""
     kept = keep[first : first + out.shape[1]]
     for k in range(out.shape[0]):
@@ -38,7 +39,7 @@ def _load(out: Any, features: Any, keep: Any, first: int) -> None:
 
 
 @vectorised
-def _outer(out: Any, features: Any, message: Any) -> None:
+def _outer(out: np.ndarray, features: np.ndarray, message: np.ndarray) -> None:
     bond, block = message.shape
     for k in range(features.shape[0]):
         for i in range(bond):
@@ -47,15 +48,20 @@ def _outer(out: Any, features: Any, message: Any) -> None:
 
 
 @vectorised
-def _scale_rows(message: Any, scale: Any) -> None:
+def _scale_rows(message: np.ndarray, scale: np.ndarray) -> None:
     for i in range(message.shape[0]):
         for r in range(message.shape[1]):
             message[i, r] *= scale[r]
 
 
 @vectorised
-def _rescale(message: Any, scale: Any, pending: Any, log_scale: Any) -> None:
-    """Give each row unit 1-norm. Norms gather in ``pending``, to spare logs."""
+def _rescale(
+    message: np.ndarray, scale: np.ndarray, pending: np.ndarray, log_scale: np.ndarray
+) -> None:
+    """Divide each row by its 1-norm, and leave the reciprocal in ``scale``.
+
+    The norms so far are ``pending * exp(log_scale)``, which takes few slow logs.
+    """
     scale[:] = TINY
     for i in range(message.shape[0]):
         for r in range(scale.size):
@@ -72,17 +78,21 @@ def _rescale(message: Any, scale: Any, pending: Any, log_scale: Any) -> None:
 
 @vectorised
 def _forward(
-    strings: Any,
-    weights: Any,
-    features: Any,
-    order: Any,
-    keep: Any,
-    messages: Any,
-    scales: Any,
-    ends: Any,
-    log_scales: Any,
+    strings: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+    order: np.ndarray,
+    keep: np.ndarray,
+    messages: np.ndarray,
+    scales: np.ndarray,
+    ends: np.ndarray,
+    log_scales: np.ndarray,
 ) -> None:
-    """``messages`` and ``scales`` hold every step, or wrap round if smaller."""
+    """``message += weights[s, step] @ joint``, along each string ``s``.
+
+    For a gradient, ``messages`` is ``(strings, blocks, length + 1, bond, block)``.
+    Otherwise it is ``(strings, 1, 2, bond, block)``, and its slots are reused.
+    """
     slots, bond, block = messages.shape[2:]
     local = np.zeros((features.shape[1], block), weights.dtype)
     joint = np.empty((weights.shape[3], block), weights.dtype)
@@ -116,7 +126,11 @@ def _forward(
 
 @vectorised
 def _add_feature_gradient(
-    out: Any, d_joint: Any, message: Any, keep: Any, first: int
+    out: np.ndarray,
+    d_joint: np.ndarray,
+    message: np.ndarray,
+    keep: np.ndarray,
+    first: int,
 ) -> None:
     bond, block = message.shape
     kept = keep[first : first + block]
@@ -129,17 +143,18 @@ def _add_feature_gradient(
 
 @vectorised
 def _backward(
-    strings: Any,
-    weights: Any,
-    features: Any,
-    order: Any,
-    keep: Any,
-    messages: Any,
-    scales: Any,
-    d_ends: Any,
-    d_weights: Any,
-    d_features: Any,
+    strings: np.ndarray,
+    weights: np.ndarray,
+    features: np.ndarray,
+    order: np.ndarray,
+    keep: np.ndarray,
+    messages: np.ndarray,
+    scales: np.ndarray,
+    d_ends: np.ndarray,
+    d_weights: np.ndarray,
+    d_features: np.ndarray,
 ) -> None:
+    """Run `_forward` in reverse, filling ``d_weights`` and any ``d_features``."""
     bond, block = messages.shape[3:]
     local = np.zeros((features.shape[1], block), weights.dtype)
     joint = np.empty((weights.shape[3], block), weights.dtype)

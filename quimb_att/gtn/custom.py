@@ -13,7 +13,7 @@ import cotengra as ctg
 import quimb.tensor as qtn
 
 from ..limits import check_count
-from .backends import Array, Params, pad_ones
+from .backends import Array, Params, Scaled, pad_ones
 from .contraction import Term, steps
 from .layers import Dropout, Head, Space, Weight, Weights, drop_sites
 from .sweep import normalise
@@ -116,9 +116,7 @@ class Custom(Head):
             raise ValueError("No tensor of the network reads a site.")
         return {f"tensor{i}": Weight.normal(1, *s) for i, s in enumerate(self.shapes)}
 
-    def apply(
-        self, params: Params, space: Space, z: Array, dropout: Dropout
-    ) -> tuple[Array, Array]:
+    def apply(self, params: Params, space: Space, z: Array, dropout: Dropout) -> Scaled:
         sites, plan = _plan(self)
         vectors = list(pad_ones(drop_sites(z, dropout)))
         operands = [params[f"tensor{weight}"] for weight in self.weights]

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 from . import layouts
 from .classifier import GTNClassifier
-from .model import GTN
 from .paths import Routes
 
 
@@ -28,8 +26,7 @@ class MPSClassifier(GTNClassifier):
     _: KW_ONLY
     share: str | None = None
 
-    def _build(self, **options: Any) -> GTN:
-        return layouts.mps(bond_dim=self.bond_dim, share=self.share, **options)
+    _build = staticmethod(layouts.mps)
 
 
 @dataclass(eq=False, repr=False)
@@ -52,9 +49,7 @@ class SBSClassifier(GTNClassifier):
     strings: Routes = "snakes"
     share: str | None = None
 
-    def _build(self, **options: Any) -> GTN:
-        options |= {"strings": self.strings, "share": self.share}
-        return layouts.sbs(bond_dim=self.bond_dim, **options)
+    _build = staticmethod(layouts.sbs)
 
 
 @dataclass(eq=False, repr=False)
@@ -81,10 +76,4 @@ class EPSClassifier(GTNClassifier):
     out_dim: int = 4
     shared: bool = True
 
-    def _build(self, **options: Any) -> GTN:
-        options |= {
-            "strings": self.strings,
-            "out_dim": self.out_dim,
-            "shared": self.shared,
-        }
-        return layouts.eps(bond_dim=self.bond_dim, **options)
+    _build = staticmethod(layouts.eps)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import quimb.tensor as qtn
 from numpy.typing import ArrayLike
+from quimb.tensor.tensor_core import COPY_mps_tensors
 from scipy.special import softmax
 
 from ..kernels import to_host
@@ -285,8 +286,4 @@ def _insert_copies(tn: qtn.TensorNetwork, ind: str, summed: bool) -> None:
     for holder, leg in zip(holders, legs, strict=True):
         holder.reindex_({ind: leg})
     legs += [] if summed else [ind]
-    while len(legs) > 3:
-        link = qtn.rand_uuid()
-        tn.add_tensor(qtn.COPY_tensor(size, [legs.pop(), legs.pop(), link], "COPY"))
-        legs.append(link)
-    tn.add_tensor(qtn.COPY_tensor(size, legs, "COPY"))
+    tn.add(COPY_mps_tensors(size, legs, "COPY"))

@@ -17,7 +17,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from ..limits import check_count
-from .backends import Array, Params, constant
+from .backends import Array, Params, Scaled, constant
 from .wiring import Reader, Wiring
 
 
@@ -163,10 +163,8 @@ class Head(Part):
     def parameters(self, space: Space, classes: int) -> Weights:
         raise NotImplementedError
 
-    def apply(
-        self, params: Params, space: Space, z: Array, dropout: Dropout
-    ) -> tuple[Array, Array]:
-        """The scores ``m * exp(s)``, as ``m`` of ``(classes, rows)`` and ``s``."""
+    def apply(self, params: Params, space: Space, z: Array, dropout: Dropout) -> Scaled:
+        """The scores, as ``(classes, rows)``."""
         raise NotImplementedError
 
     def wire(self, params: Params, space: Space, net: Wiring, read: Reader) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import autoray as ar
 import numpy as np
 
-from .backends import Array, Params, constant, pad_ones
+from .backends import Array, Params, Scaled, constant, pad_ones
 from .layers import Dropout, Head, Layer, Space, Weight, Weights, dense, dense_weights
 from .wiring import LABEL_IND, Reader, Wiring
 
@@ -121,9 +121,7 @@ class LinearHead(Head):
             "bias": Weight.full(0, classes, 1),
         }
 
-    def apply(
-        self, params: Params, space: Space, z: Array, dropout: Dropout
-    ) -> tuple[Array, Array]:
+    def apply(self, params: Params, space: Space, z: Array, dropout: Dropout) -> Scaled:
         scores = dense(params, z, dropout) + params["bias"]
         return scores, ar.do("zeros_like", scores[0])
 

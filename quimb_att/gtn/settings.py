@@ -13,8 +13,9 @@ _LEAST_STEPS = 1500
 _MOST_EPOCHS = 300
 _RATE = 0.01
 _SHORT_RUN = 300
-# Steps that agree along a string add up, as the root of its length.
+# A step changes a product of n matrices about sqrt(n) times as much as one.
 _LONG = 1024
+_FRACTIONS = ("dropout", "weight_decay", "label_smoothing", "validation_fraction")
 
 
 @dataclass(frozen=True)
@@ -67,12 +68,7 @@ class Training:
         for name in ("epochs", "batch_size", "patience"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
-        for name in (
-            "dropout",
-            "weight_decay",
-            "label_smoothing",
-            "validation_fraction",
-        ):
+        for name in _FRACTIONS:
             check_fraction(name, getattr(self, name))
         for name in ("learning_rate", "max_time"):
             if getattr(self, name) is not None:
@@ -84,8 +80,8 @@ class Training:
 
     def peak_rate(self, steps: int, sites: int) -> float:
         """The learning rate for a run of this many steps, on this many sites."""
-        haste = min(max(math.sqrt(_SHORT_RUN / steps), 1), 3)
-        return float(self.learning_rate or _RATE * haste * min(1, _LONG / sites) ** 0.5)
+        boost = min(max(math.sqrt(_SHORT_RUN / steps), 1), 3)
+        return float(self.learning_rate or _RATE * boost * min(1, _LONG / sites) ** 0.5)
 
     def sizes(self, rows: int) -> tuple[int, int, int]:
         """The epochs, batch size and patience for this many training rows."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
-from typing import Any, Protocol
+from typing import Protocol
 
 import autoray as ar
 import numpy as np
@@ -19,21 +19,21 @@ _LARGE_SCORE = 30.0
 
 
 def cross_entropy(scores: Array, targets: Array) -> Array:
-    """Each row's cross-entropy of ``softmax(scores)`` against its chances."""
+    """``-sum(targets * log_softmax(scores))`` for each row of ``(rows, classes)``."""
     xp = ar.get_namespace(scores)
     scores = scores - xp.max(ar.stop_gradient(scores), axis=1)[:, None]
     return xp.log(xp.sum(xp.exp(scores), axis=1)) - xp.sum(scores * targets, axis=1)
 
 
 def damping(scores: Array) -> Array:
-    """A factor for each row: 1, or less where its product has blown up."""
+    """``min(1, 30 / max|scores|)`` for each row, as a constant to autodiff."""
     xp = ar.get_namespace(scores)
     peaks = xp.max(xp.abs(ar.stop_gradient(scores)), axis=1)
     return _LARGE_SCORE / xp.clip(peaks, _LARGE_SCORE, None)
 
 
 def objective(scores: Array, targets: Array) -> Array:
-    """The mean cross-entropy, in which no one row can drown its batch."""
+    """The mean cross-entropy, damped so that huge scores cannot dominate it."""
     return ar.do("mean", cross_entropy(scores, targets) * damping(scores))
 
 
@@ -125,11 +125,9 @@ class JaxStepper:
                 return jax.random.bernoulli(key, 1 - settings.dropout, shape)
 
             dropout = Dropout(settings.dropout, keep)
-            arrays = trained | fixed
-            scores = architecture.scores(arrays, x, dropout)
-            return objective(scores, targets)
+            return objective(architecture.scores(trained | fixed, x, dropout), targets)
 
-        def step(trained: Params, state: Any, rate: Array, *batch: Array) -> Any:
+        def step(trained: Params, state: Array, rate: Array, *batch: Array) -> tuple:
             value, gradients = jax.value_and_grad(loss)(trained, *batch)
             updates, state = optimiser.update(gradients, state, trained)
             updates = jax.tree.map(lambda update: rate * update, updates)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import autoray as ar
 import numpy as np
 
-from .backends import Array, Params, constant, pad_ones
+from .backends import Array, Params, Scaled, constant, pad_ones
 from .layers import Dropout, Head, Space, Weight, Weights
 from .paths import Routes, check_strings, extent, string_paths
 from .sweep import normalise, sweep
@@ -108,9 +108,7 @@ class Strings(Head):
         labels = start + params["label"] * plan.label_gain
         return sites.reshape(halves, *shape[2:]), labels
 
-    def apply(
-        self, params: Params, space: Space, z: Array, dropout: Dropout
-    ) -> tuple[Array, Array]:
+    def apply(self, params: Params, space: Space, z: Array, dropout: Dropout) -> Scaled:
         xp, plan = ar.get_namespace(z), _plan(self, space)
         weights, labels = self._tensors(params, plan)
         count, classes, bond, _ = labels.shape

@@ -7,21 +7,22 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import autoray as ar
 import numpy as np
 
 from ..kernels.compiling import COMPILED
-from .backends import Array, constant, require, take
+from .backends import Array, Scaled, constant, require, take
 from .compiled import RESCALE_EVERY, TINY, Sweep
 
 
-def normalise(vectors: Array) -> tuple[Array, Array]:
-    """Scale ``(count, dim, rows)`` vectors to a peak of 1; also give the logs.
+def normalise(vectors: Array) -> Scaled:
+    """``(v / n, log n)`` with ``n = max|v|``, over ``dim`` of ``(count, dim, rows)``.
 
-    The norms are constants to autodiff, which is exact for whatever is linear
-    in the vectors and has the logs put back.
+    Autodiff treats ``n`` as a constant. That is exact, because for a linear ``f``,
+    ``f(v / n) * n`` does not depend on ``n``.
     """
     xp = ar.get_namespace(vectors)
     norms = xp.max(xp.abs(ar.stop_gradient(vectors)), axis=1) + TINY
@@ -30,7 +31,7 @@ def normalise(vectors: Array) -> tuple[Array, Array]:
 
 def sweep_autoray(
     weights: Array, features: Array, order: np.ndarray, keep: np.ndarray
-) -> tuple[Array, Array]:
+) -> Scaled:
     """:func:`sweep`, in operations that every backend can differentiate."""
     xp = ar.get_namespace(weights)
     count, _, bond, width = weights.shape
@@ -46,7 +47,7 @@ def sweep_autoray(
     log_scale = xp.zeros_like(message[:, 0])
     if ar.infer_backend(weights) == "jax":
         # Unrolled, a string of 784 sites would take minutes to compile.
-        def scanned(state: Any, step: Any) -> Any:
+        def scanned(state: Scaled, step: tuple[Array, ...]) -> tuple[Scaled, None]:
             matrices, sites, mask = step
             # Reading each step's features here keeps them in the cache.
             local = xp.asarray(features)[sites] * mask
@@ -65,12 +66,12 @@ def sweep_autoray(
 
 
 @functools.cache
-def _torch_sweep() -> Any:
+def _torch_sweep() -> Callable[..., Scaled]:
     import torch
 
     class CompiledSweep(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, weights: Any, features: Any, *rest: Any) -> Any:
+        def forward(ctx: Any, weights: Array, features: Array, *rest: Any) -> Scaled:
             order, keep, record = rest
             ctx.save_for_backward(weights, features)
             ctx.layout = order, keep
@@ -87,7 +88,7 @@ def _torch_sweep() -> Any:
             return torch.from_numpy(ctx.sweep.ends), log_scales
 
         @staticmethod
-        def backward(ctx: Any, d_ends: Any, _: Any) -> Any:
+        def backward(ctx: Any, d_ends: Array, _: Array) -> tuple[Array, ...]:
             inputs = ctx.saved_tensors
             if torch.is_grad_enabled():
                 # Higher derivatives need a graph, which the kernel does not build.
@@ -102,7 +103,7 @@ def _torch_sweep() -> Any:
             found = [None if a is None else torch.from_numpy(a) for a in arrays]
             return *found, None, None, None
 
-    def apply(weights: Any, features: Any, order: Any, keep: Any) -> Any:
+    def apply(weights: Array, features: Array, order: Array, keep: Array) -> Scaled:
         # torch.func's transforms wrap tensors that have no memory to hand over.
         if torch._C._are_functorch_transforms_active():
             return sweep_autoray(weights, features, order, keep)
@@ -115,11 +116,11 @@ def _torch_sweep() -> Any:
 
 def sweep(
     weights: Array, features: Array, order: np.ndarray, keep: np.ndarray
-) -> tuple[Array, Array]:
+) -> Scaled:
     """Multiply the first basis vector by each string's matrices in turn.
 
     The matrix of a step is ``identity + sum_k features[site, k] * weights[k]``.
-    A dense start would add up Adam's steps in every entry, and train less stably.
+    Staying near the identity keeps a long product stable under Adam's steps.
 
     Parameters
     ----------

@@ -24,7 +24,8 @@ _LEAST_ROWS_TO_SPLIT = 500
 _MOST_VALID_ROWS = 5000
 _MOST_LOG_SCALE = 2.0
 _BACK_OFF = 0.3
-_SUNK = 0.01
+# Below this median score, a product of strings has lost its gradient too.
+_VANISHED = 0.01
 
 
 def hold_out(
@@ -52,10 +53,10 @@ def _calibrate(scores: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     Cross-entropy would let a few confident mistakes outweigh every other row,
     and so prefer an early, less accurate epoch.
     """
-    # One row's worth of doubt keeps the factor finite when every row is right.
-    doubtful = _targets(y, scores.shape[1], 1 / (len(y) + 1))
+    # Smoothing by 1 / (rows + 1) keeps the factor finite when every row is right.
+    smoothed = _targets(y, scores.shape[1], 1 / (len(y) + 1))
     log_scale = minimize_scalar(
-        lambda t: cross_entropy(scores * math.exp(t), doubtful).mean(),
+        lambda t: cross_entropy(scores * math.exp(t), smoothed).mean(),
         bounds=(-_MOST_LOG_SCALE, _MOST_LOG_SCALE),
         options={"xatol": 0.01},
     ).x
@@ -114,14 +115,18 @@ class Trainer:
         self._architecture, self._settings, self._rng = architecture, settings, rng
         self._dtype = statistics["gain"].dtype
         self._unscaled = {k: v for k, v in self.statistics.items() if k not in RANGE}
-        self._guessing = math.log(architecture.n_classes)
-        # Where to go back to on diverging: the best weights that beat guessing.
-        self._sound = params
+        self._uniform_loss = math.log(architecture.n_classes)
+        # A run that diverges restarts from the best weights that beat guessing.
+        self._fallback = params
         self._stepper = self._restart()
 
     def _restart(self) -> Stepper:
         return stepper_class(self._settings.backend)(
-            self._architecture, self._sound, self._unscaled, self._settings, self._rng
+            self._architecture,
+            self._fallback,
+            self._unscaled,
+            self._settings,
+            self._rng,
         )
 
     def _unit(self, x: np.ndarray) -> np.ndarray:
@@ -130,15 +135,12 @@ class Trainer:
     def _learn(self, data: Rows, batch: int, schedule: _Schedule, bar: tqdm) -> float:
         """One pass in a fresh order. The last batch wraps round to stay full."""
         x, y = data
-        classes, smoothing = (
-            self._architecture.n_classes,
-            self._settings.label_smoothing,
-        )
+        classes = self._architecture.n_classes
         order = np.resize(self._rng.permutation(len(y)), (-(-len(y) // batch), batch))
         losses = []
         for rows in order:
-            targets = _targets(y[rows], classes, smoothing).astype(self._dtype)
-            inputs = self._unit(x[rows])
+            targets = _targets(y[rows], classes, self._settings.label_smoothing)
+            inputs, targets = self._unit(x[rows]), targets.astype(self._dtype)
             losses.append(self._stepper.step(inputs, targets, schedule.next_rate()))
             bar.update()
             if schedule.finished:
@@ -184,8 +186,8 @@ class Trainer:
                 elif brier is None or brier < best:
                     best, best_at = brier or 0.0, len(self.history)
                     self.params = params
-                    if loss < 0.9 * self._guessing:
-                        self._sound = params
+                    if loss < 0.9 * self._uniform_loss:
+                        self._fallback = params
                     self.statistics["log_scale"] = np.array(log_scale, self._dtype)
                 lowest = min(lowest, loss)
                 self.history.append(epoch)
@@ -205,11 +207,11 @@ class Trainer:
     def _diverged(
         self, loss: float, lowest: float, params: Params, x: np.ndarray
     ) -> bool:
-        """Whether the loss has leapt, or the scores have sunk to zero for good."""
+        """Whether the loss has leapt past its lowest, or the scores have vanished."""
         if not all(np.isfinite(array).all() for array in params.values()):
             return True
-        if not loss < 1.5 * min(lowest, self._guessing) + 0.25:
+        if not loss < 1.5 * min(lowest, self._uniform_loss) + 0.25:
             return True
-        if loss < 0.95 * self._guessing:
+        if loss < 0.95 * self._uniform_loss:
             return False
-        return np.median(np.abs(self._stepper.scores(self._unit(x)))) < _SUNK
+        return np.median(np.abs(self._stepper.scores(self._unit(x)))) < _VANISHED

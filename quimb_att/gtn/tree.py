@@ -14,7 +14,7 @@ import quimb.tensor as qtn
 
 from ..limits import check_count
 from ..tree.network import read_layout
-from .backends import Array, Params, constant, pad_ones
+from .backends import Array, Params, Scaled, constant, pad_ones
 from .layers import Dropout, Head, Space, Weight, Weights, drop_sites
 from .sweep import normalise
 from .wiring import LABEL_IND, Reader, Wiring
@@ -144,9 +144,7 @@ class Tree(Head):
             )
         yield root, params["root"] * (10 / math.sqrt(params["root"].shape[2]))
 
-    def apply(
-        self, params: Params, space: Space, z: Array, dropout: Dropout
-    ) -> tuple[Array, Array]:
+    def apply(self, params: Params, space: Space, z: Array, dropout: Dropout) -> Scaled:
         xp = ar.get_namespace(z)
         messages = dict(enumerate(pad_ones(drop_sites(z, dropout))))
         log_scale = 0.0
