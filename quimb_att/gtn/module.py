@@ -65,9 +65,8 @@ class GTNModule(torch.nn.Module):
             rng = np.random.default_rng(int(torch.randint(2**62, ())))
             dropout = Dropout.from_rng(self.dropout, rng)
         # In 16 bits, I + small rounds to I, so autocast stays off.
-        device = (
-            x.device.type if torch.amp.is_autocast_available(x.device.type) else "cpu"
-        )
+        kind = x.device.type
+        device = kind if torch.amp.is_autocast_available(kind) else "cpu"
         with torch.autocast(device, enabled=False):
             unit = rescale_on_device(x, arrays)
             return self._architecture.scores(arrays, unit, dropout)

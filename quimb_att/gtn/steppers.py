@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.util
-from typing import Protocol
 
 import autoray as ar
 import numpy as np
@@ -37,19 +36,9 @@ def objective(scores: Array, targets: Array) -> Array:
     return ar.do("mean", cross_entropy(scores, targets) * damping(scores))
 
 
-class Stepper(Protocol):
+class TorchStepper:
     """Holds a copy of the parameters, and the state of AdamW."""
 
-    def step(self, x: np.ndarray, targets: np.ndarray, rate: float) -> Array:
-        """Learn from one batch, and return its loss without waiting for it."""
-
-    def scores(self, x: np.ndarray) -> np.ndarray: ...
-
-    def params(self) -> Params:
-        """A NumPy copy of the parameters."""
-
-
-class TorchStepper:
     def __init__(
         self,
         architecture: Architecture,
@@ -60,7 +49,7 @@ class TorchStepper:
     ) -> None:
         self._torch = torch = require("torch", "Training with backend='torch'")
         self._device = settings.device or "cpu"
-        self._architecture = architecture
+        self._score = architecture.scores
         self._trained = {k: self._put(v).requires_grad_() for k, v in params.items()}
         self._arrays = self._trained | {k: self._put(v) for k, v in statistics.items()}
         self._dropout = Dropout.from_rng(settings.dropout, rng)
@@ -75,10 +64,9 @@ class TorchStepper:
         return self._torch.from_numpy(np.array(array, order="C")).to(self._device)
 
     def step(self, x: np.ndarray, targets: np.ndarray, rate: float) -> Array:
+        """Learn from one batch, and return its loss without waiting for it."""
         with self._torch.enable_grad():
-            scores = self._architecture.scores(
-                self._arrays, self._put(x), self._dropout
-            )
+            scores = self._score(self._arrays, self._put(x), self._dropout)
             loss = objective(scores, self._put(targets))
             self._optimiser.zero_grad()
             loss.backward()
@@ -89,13 +77,15 @@ class TorchStepper:
 
     def scores(self, x: np.ndarray) -> np.ndarray:
         with self._torch.no_grad():
-            return self._architecture.scores(self._arrays, self._put(x)).cpu().numpy()
+            return self._score(self._arrays, self._put(x)).cpu().numpy()
 
     def params(self) -> Params:
         return {k: v.detach().cpu().numpy().copy() for k, v in self._trained.items()}
 
 
 class JaxStepper:
+    """`TorchStepper`, in jax."""
+
     def __init__(
         self,
         architecture: Architecture,
@@ -152,7 +142,10 @@ class JaxStepper:
         return {name: np.array(array) for name, array in self._trained.items()}
 
 
-def stepper_class(backend: str | None) -> type[TorchStepper] | type[JaxStepper]:
+Stepper = TorchStepper | JaxStepper
+
+
+def stepper_class(backend: str | None) -> type[Stepper]:
     """The named backend's stepper. The default is torch, or jax if it is alone."""
     if backend is None:
         has = importlib.util.find_spec

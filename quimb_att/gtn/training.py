@@ -108,12 +108,10 @@ class Trainer:
         rng: np.random.Generator,
     ) -> None:
         self.params = params
-        self.statistics = statistics | {
-            "log_scale": np.zeros_like(statistics["log_scale"])
-        }
+        self._dtype = statistics["gain"].dtype
+        self.statistics = statistics | {"log_scale": np.zeros((), self._dtype)}
         self.history: list[Epoch] = []
         self._architecture, self._settings, self._rng = architecture, settings, rng
-        self._dtype = statistics["gain"].dtype
         self._unscaled = {k: v for k, v in self.statistics.items() if k not in RANGE}
         self._uniform_loss = math.log(architecture.n_classes)
         # A run that diverges restarts from the best weights that beat guessing.
@@ -166,9 +164,8 @@ class Trainer:
     ) -> None:
         epochs, batch, patience = self._settings.sizes(len(data[1]))
         steps = -(-len(data[1]) // batch)
-        schedule = _Schedule(
-            self._settings, epochs * steps, self._architecture.head_sites
-        )
+        sites = self._architecture.head_sites
+        schedule = _Schedule(self._settings, epochs * steps, sites)
         lowest, best, best_at = math.inf, math.inf, -1
         with tqdm(total=epochs * steps, disable=not progbar, unit="batch") as bar:
             while not schedule.finished:
@@ -176,9 +173,8 @@ class Trainer:
                 log_scale, brier, accuracy = (
                     self._validate(valid) if valid else (0.0, None, None)
                 )
-                epoch = Epoch(
-                    loss, brier, accuracy, time.perf_counter() - schedule.start
-                )
+                seconds = time.perf_counter() - schedule.start
+                epoch = Epoch(loss, brier, accuracy, seconds)
                 params = self._stepper.params()
                 if self._diverged(loss, lowest, params, data[0][:batch]):
                     schedule.peak *= _BACK_OFF
