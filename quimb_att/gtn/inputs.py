@@ -148,7 +148,10 @@ def rescale_on_device(x: Array, arrays: Params) -> Array:
     rounded, rest = ar.astype(x, dtype), -arrays["low_rest"]
     if own != dtype and own in ("int32", "int64", "float64"):
         rest = rest + ar.astype(x - ar.astype(rounded, own), dtype)
-    return (rounded - low + rest) / arrays["span"]
+    unit = rounded - low
+    unit += rest
+    unit /= arrays["span"]
+    return unit
 
 
 def check_jax_width(x: Array, low: np.ndarray, span: np.ndarray) -> None:
