@@ -9,12 +9,12 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ..io import load
 from .boltzmann import RBM, Boltzmann
 from .custom import Custom
 from .features import ConvFeatures, LearnedFeatures, LinearFeatures, TrigFeatures
 from .graphical import FactorGraph
 from .layouts import eps, from_network, mps, rbm, sbs, ttn
-from .loading import CLASSIFIERS, load
 from .model import GTN
 from .paths import string_paths
 from .plaquettes import LinearHead, Plaquettes
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from .estimators import SBSClassifier as SBSClassifier
     from .module import GTNModule as GTNModule
 
-_LAZY = dict.fromkeys(CLASSIFIERS, "estimators") | {"GTNModule": "module"}
+_CLASSIFIERS = ("MPSClassifier", "SBSClassifier", "EPSClassifier")
+_LAZY = dict.fromkeys(_CLASSIFIERS, "estimators") | {"GTNModule": "module"}
 
 __all__ = [
     "GTN",

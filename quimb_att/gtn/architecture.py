@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import autoray as ar
 import numpy as np
@@ -22,7 +21,6 @@ from .layers import (
     FeatureMap,
     Head,
     Layer,
-    Part,
     Space,
     Weight,
     Weights,
@@ -209,12 +207,3 @@ class Architecture:
             raise ValueError(f"values must have shape (n, {channels}): {values.shape}.")
         rows = values.reshape(-1, 1, channels).repeat(sites, axis=1)
         return self.embed(arrays, rescale(rows, arrays))
-
-    def to_json(self) -> dict[str, Any]:
-        parts: Sequence[Part] = (self.features, *self.layers, self.head)
-        return {
-            "shape": self.space.shape,
-            "channels": self.space.dim,
-            "n_classes": self.n_classes,
-            "parts": [part.to_json() for part in parts],
-        }

@@ -1,4 +1,4 @@
-"""What the scikit-learn classifiers share: checks, fitting, saving."""
+"""What the scikit-learn classifiers share: checks and fitting."""
 
 from __future__ import annotations
 
@@ -12,48 +12,41 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax, softmax
 
-from ..archive import PathLike, read_kind, write_archive
 from .backends import Params, require
 from .inputs import Columns, check_unmasked, column_names, in_order
-from .layers import FeatureMap, Part
+from .layers import FeatureMap
 from .model import GTN
 from .settings import Epoch, Training
 
 require("sklearn", "A scikit-learn estimator")
 
-from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.base import ClassifierMixin  # noqa: E402
 from sklearn.utils import Tags, check_array, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+from ..io.estimators import SavedEstimator  # noqa: E402
 
 _LEAST_IMAGE_SIDE = 8
 # The model finds NaN itself, and says where.
 _CHECKS = {"allow_nd": True, "ensure_all_finite": False}
 
 
-def _to_json(value: Any) -> Any:
-    """A parameter in JSON's types. A live random state is not kept."""
-    if isinstance(value, Part):
-        return {"part": value.to_json()}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, tuple):
-        return {"tuple": [_to_json(item) for item in value]}
-    if isinstance(value, list | range):
-        return [_to_json(item) for item in value]
-    return None if isinstance(value, np.random.RandomState) else value
-
-
-def _from_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        if "part" in value:
-            return Part.from_json(value["part"])
-        return tuple(map(_from_json, value["tuple"]))
-    return list(map(_from_json, value)) if isinstance(value, list) else value
+def _upgraded(header: dict[str, Any], arrays: Params) -> dict[str, Any]:
+    """The header of a file from version 0.2, which lists each fitted attribute."""
+    as_objects = {"objects": arrays["classes"].tolist()}
+    fitted = {
+        "classes_": as_objects if header["objects"] else {"array": "classes"},
+        "n_features_in_": header["n_features_in"],
+    }
+    if header["names"] is not None:
+        fitted["feature_names_in_"] = {"objects": header["names"]}
+    model = header["model"] | {"columns": header["names"]}
+    return header | {"model_kind": "gtn.model", "model": model, "fitted": fitted}
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class GTNClassifier(ClassifierMixin, BaseEstimator):
+class GTNClassifier(ClassifierMixin, SavedEstimator):
     """The base of the scikit-learn classifiers.
 
     ``X`` is ``(rows, sites)``, ``(rows, height, width)`` or ``(rows, height,
@@ -226,40 +219,17 @@ validation_fraction, patience, max_time, backend, device
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
 
-    def save(self, path: PathLike) -> None:
-        """Write a versioned, pickle-free file, atomically."""
-        check_is_fitted(self)
-        model, arrays = self.model_.to_state()
-        objects = self.classes_.dtype == object
-        params = self.get_params() | {"device": self.device and str(self.device)}
-        header = {
-            "model": model,
-            "params": {k: _to_json(v) for k, v in params.items()},
-            "objects": bool(objects),
-            "n_features_in": self.n_features_in_,
-            "names": _to_json(getattr(self, "feature_names_in_", None)),
-        }
-        classes = np.array(self.classes_.tolist()) if objects else self.classes_
-        kind = f"gtn.{type(self).__name__}"
-        write_archive(path, kind, header, arrays | {"classes": classes})
-
-    @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """Read what `save` wrote. Predicting needs neither torch nor jax."""
-        return cls._unpack(*read_kind(path, f"gtn.{cls.__name__}"))
+    def _saved_params(self) -> dict[str, object]:
+        return self.get_params() | {"device": self.device and str(self.device)}
 
     @classmethod
     def _unpack(cls, header: dict[str, Any], arrays: Params) -> Self:
-        self = cls(**{k: _from_json(v) for k, v in header["params"].items()})
-        self.model_ = GTN.from_state(header["model"], arrays)
-        classes = arrays["classes"]
-        a = self.model_.architecture
-        if classes.shape != (a.n_classes,):
-            raise ValueError(f"It has {classes.size} labels for {a.n_classes} classes.")
-        self.classes_ = classes.astype(object) if header["objects"] else classes
-        self.n_features_in_ = header["n_features_in"]
-        if header["names"] is not None:
-            self.feature_names_in_ = np.array(header["names"], object)
+        if "fitted" not in header:
+            header = _upgraded(header, arrays)
+        self = super()._unpack(header, arrays)
+        a, width = self.model_.architecture, self.n_features_in_
+        if self.classes_.shape != (a.n_classes,) or a.space.sites * a.space.dim % width:
+            raise ValueError(f"its classes or its {width} columns are not its model's")
         return self
 
     def __sklearn_tags__(self) -> Tags:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from quimb.tensor.tensor_core import COPY_mps_tensors
 from scipy.special import softmax
 
-from ..kernels import to_host
+from ..backends import to_host
 from .contraction import Optimize, Term, log_contract
 
 Given = Mapping[Hashable, Hashable] | None

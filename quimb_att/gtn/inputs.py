@@ -10,7 +10,7 @@ import autoray as ar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..kernels import to_host
+from ..backends import to_host
 from .backends import Array, Params
 from .layers import Space
 

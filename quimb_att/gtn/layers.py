@@ -7,15 +7,15 @@ so with ``A[0]`` near the identity and the rest small, long products start stabl
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from ..io.parameters import PARTS
 from ..limits import check_count
 from .backends import Array, Params, Scaled, constant
 from .wiring import Reader, Wiring
@@ -94,11 +94,9 @@ class Part:
     ``parameters`` checks the part against its input, and allocates nothing by size.
     """
 
-    _kinds: ClassVar[dict[str, type[Part]]] = {}
-
     def __init_subclass__(cls) -> None:
         if cls.__module__.startswith(__package__):
-            Part._kinds[cls.__name__] = cls
+            PARTS[cls.__name__] = cls
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
@@ -106,17 +104,6 @@ class Part:
     def _check_counts(self, **least: int) -> None:
         for name, bound in least.items():
             self._set(name, check_count(name, getattr(self, name), bound))
-
-    def to_json(self) -> dict[str, Any]:
-        kind = type(self).__name__
-        if Part._kinds.get(kind) is not type(self):
-            raise TypeError(f"{kind} is not part of quimb_att: save it with pickle.")
-        return {"kind": kind, **dataclasses.asdict(self)}
-
-    @staticmethod
-    def from_json(fields: dict[str, Any]) -> Any:
-        fields = dict(fields)
-        return Part._kinds[fields.pop("kind")](**fields)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import quimb.tensor as qtn
 
-from ..kernels import to_host
+from ..backends import to_host
 from .boltzmann import Boltzmann
 from .custom import Custom
 from .inputs import as_columns

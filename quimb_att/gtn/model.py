@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import autoray as ar
 import numpy as np
@@ -12,7 +13,8 @@ import quimb.tensor as qtn
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.special import softmax
 
-from ..archive import PathLike, read_kind, write_archive
+from ..io import Packed, Saved
+from ..io.parameters import pack_part, unpack_part
 from ..limits import Seed
 from .architecture import Architecture, build, chunks
 from .backends import Array, Params, constant
@@ -30,11 +32,9 @@ from .inputs import (
     rescale_on_device,
     split_low,
 )
-from .layers import FeatureMap, Head, Layer, Part
+from .layers import FeatureMap, Head, Layer
 from .settings import Epoch, Training
 from .training import Trainer, hold_out
-
-KIND = "gtn.model"
 
 
 def _check_dtype(dtype: DTypeLike) -> np.dtype:
@@ -43,7 +43,7 @@ def _check_dtype(dtype: DTypeLike) -> np.dtype:
     return np.dtype(dtype)
 
 
-class GTN:
+class GTN(Saved):
     """A generalized tensor network: ``p(y | x)`` is the softmax of its contraction.
 
     A feature map turns each input into a vector. The vectors are copied to as
@@ -264,47 +264,41 @@ class GTN:
         }
         return tn.draw(**defaults | options)
 
-    def to_state(self) -> tuple[dict[str, Any], Params]:
+    def to_state(self) -> Packed:
         """A JSON header and named arrays, from which `from_state` rebuilds it."""
-        header = self.architecture.to_json() | {
+        a = self.architecture
+        header = {
+            "shape": a.space.shape,
+            "channels": a.space.dim,
+            "n_classes": a.n_classes,
+            "parts": list(map(pack_part, (a.features, *a.layers, a.head))),
             "dtype": self.dtype.name,
             "adapted": self.adapted,
             "columns": self.columns,
-            "history": [vars(epoch) for epoch in self.history],
+            "history": list(map(dataclasses.asdict, self.history)),
         }
         return header, self.params | self.statistics
 
     @classmethod
-    def from_state(cls, header: dict[str, Any], arrays: Params) -> GTN:
+    def from_state(cls, header: dict[str, Any], arrays: Params) -> Self:
         """Rebuild a model from what `to_state` gives."""
-        try:
-            features, *layers, head = map(Part.from_json, header["parts"])
-            sizes = header["shape"], header["channels"], header["n_classes"]
-            a = Architecture.checked(*sizes, features, layers, head)
-            # The statistics come first: their shapes bound the number of sites.
-            for name, weight in itertools.chain(a.statistics().items(), a.parameters()):
-                found = arrays[name]
-                if found.shape != weight.shape or found.dtype.kind != "f":
-                    raise ValueError(
-                        f"{name} is {found.dtype} of shape {found.shape}, not floats "
-                        f"of shape {weight.shape}"
-                    )
-            model = cls.__new__(cls)
-            model.architecture, model.dtype = a, _check_dtype(header["dtype"])
-            model.params = model._cast({k: arrays[k] for k, _ in a.parameters()})
-            model.statistics = model._cast({k: arrays[k] for k in a.statistics()})
-            model.columns = as_columns(header.get("columns") or ()) or None
-            model.adapted = header["adapted"]
-            model.history = [Epoch(**epoch) for epoch in header["history"]]
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
-            raise ValueError(f"This is not a valid model: {error!r}.") from error
+        features, *layers, head = map(unpack_part, header["parts"])
+        sizes = header["shape"], header["channels"], header["n_classes"]
+        a = Architecture.checked(*sizes, features, layers, head)
+        # The statistics come first: their shapes bound the number of sites.
+        for name, weight in itertools.chain(a.statistics().items(), a.parameters()):
+            if (found := arrays[name]).shape != weight.shape or found.dtype.kind != "f":
+                raise ValueError(
+                    f"{name} is {found.dtype} of shape {found.shape}, not floats of "
+                    f"shape {weight.shape}."
+                )
+        model = cls.__new__(cls)
+        model.architecture, model.dtype = a, _check_dtype(header["dtype"])
+        model.params = model._cast({k: arrays[k] for k, _ in a.parameters()})
+        model.statistics = model._cast({k: arrays[k] for k in a.statistics()})
+        model.columns = as_columns(header.get("columns") or ()) or None
+        model.adapted = header["adapted"]
+        model.history = [Epoch(**epoch) for epoch in header["history"]]
         return model
 
-    def save(self, path: PathLike) -> None:
-        """Write a versioned, pickle-free file, atomically."""
-        write_archive(path, KIND, *self.to_state())
-
-    @classmethod
-    def load(cls, path: PathLike) -> GTN:
-        """Read what `save` wrote."""
-        return cls.from_state(*read_kind(path, KIND))
+    _pack, _unpack = to_state, from_state

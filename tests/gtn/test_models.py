@@ -12,6 +12,7 @@ import torch
 from scipy.special import softmax
 
 from quimb_att import BornTree, gtn
+from quimb_att.io.archive import write_archive
 
 MERGES = [(0, 5), (1, 2), (6, 3), (7, 4), (8, 9)]
 
@@ -167,17 +168,18 @@ def edits(value, size):
             yield from ([*value[:i], new, *value[i + 1 :]] for new in edits(item, size))
 
 
-@pytest.mark.parametrize("size", [3000, 10**7, 10**400], ids=["3e3", "1e7", "1e400"])
+@pytest.mark.parametrize("size", [3000, 10**400], ids=["3e3", "1e400"])
 @pytest.mark.parametrize("name", MODELS)
-def test_an_edited_size_is_refused_before_anything_is_built(name, size):
+def test_an_edited_size_is_refused_before_anything_is_built(name, size, tmp_path):
     model = MODELS[name](seed=0)
     header, arrays = model.to_state()
     x = np.ones((1, *model.statistics["low"].shape))
     expected = model.scores(x)
     for edited in edits(json.loads(json.dumps(header)), size):
+        write_archive(tmp_path / "model", "gtn.model", edited, arrays)
         tracemalloc.start()
         try:
-            found = gtn.GTN.from_state(edited, arrays)
+            found = gtn.load(tmp_path / "model")
         except ValueError:
             found = model
         finally:

@@ -24,11 +24,11 @@ from dense_trees import (
 )
 
 import quimb_att as att
-from quimb_att.archive import read_archive, write_archive
 from quimb_att.data import serial
-from quimb_att.storage import pack_tree, unpack_tree
+from quimb_att.io.archive import read_archive, write_archive
+from quimb_att.io.trees import pack_tree, unpack_tree
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 def contents(tn):
@@ -145,14 +145,18 @@ def test_inconsistent_parts_are_refused(path, key, change, message):
     _, header, arrays = read_archive(path)
     part = header if key in header else arrays
     part[key] = change(part[key])
+    write_archive(path, "tree", header, arrays)
     with pytest.raises(ValueError, match=message):
-        unpack_tree(header, arrays)
+        att.load(path)
 
 
 def run_trial(name, folder):
-    if sys.platform != "linux":
-        pytest.skip("The trials use Linux's fork and memory limit.")
-    command = [sys.executable, FIXTURES.parent / "storage_trials.py", name, folder]
+    command = [
+        sys.executable,
+        Path(__file__).with_name("storage_trials.py"),
+        name,
+        folder,
+    ]
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -222,6 +226,31 @@ def test_format_1_generalized_networks_still_load():
     assert len(model.history) == len(classifier.history_) == 2
     dark = classifier.predict_proba(images)[:, 0]
     assert dark == pytest.approx([0.539759, 0.522247], abs=1e-5)
+
+
+OLD_SCORES = {
+    "ttn": [0.06456555, 0.4820926],
+    "rbm": [-0.08129954, 0.08129954],
+    "custom": [5.093174, -0.521894, 6.41765],
+}
+
+
+@pytest.mark.parametrize("name", OLD_SCORES)
+def test_format_1_heads_still_load(name):
+    model = att.load(FIXTURES / f"format_1_{name}.att")
+    scores = model.scores(np.linspace(0, 1, 6)[None])
+    np.testing.assert_allclose(scores[0], OLD_SCORES[name], rtol=1e-5)
+
+
+def test_a_format_1_classifier_of_frames_still_loads():
+    fitted = att.load(FIXTURES / "format_1_strings.att")
+    assert (fitted.strings, fitted.image_shape) == ([[0, 1], (2, 1, 0)], None)
+    assert (fitted.classes_.tolist(), fitted.classes_.dtype) == (["no", "yes"], object)
+    assert fitted.feature_names_in_.tolist() == ["a", "b", "c"]
+    row = pd.DataFrame({"a": [0.9], "b": [0.2], "c": [0.4]})
+    assert fitted.decision_function(row) == pytest.approx([0.06953818], rel=1e-5)
+    scores = fitted.model_.scores(row[["c", "a", "b"]])
+    assert np.diff(scores[0]) == pytest.approx([0.06953818], rel=1e-5)
 
 
 DAYS = pd.date_range("2024-03-30", periods=3)

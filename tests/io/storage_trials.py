@@ -18,7 +18,7 @@ import psutil
 
 import quimb_att as att
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 SPARE_BYTES, SECONDS = 64 * 2**20, 120
 
 
