@@ -3,7 +3,8 @@
 import importlib
 from typing import Any
 
-from . import datasets, search
+# The kernels come first: they let quimb load where no cache can be written.
+from . import datasets, kernels, search  # noqa: F401
 from .born_tree import BornTree
 from .data import Bins, Schema
 from .drawing import centre_distances, draw_history
@@ -11,7 +12,7 @@ from .inference.amplitudes import amplitude_contraction_tree, amplitude_network
 from .inference.loss import nll_loss
 from .interop.operators import merge_edge, reconnect, three_way_split
 from .interop.ordered import OrderedMPS
-from .loading import load
+from .io import load
 from .mixture import BornMixture
 from .search import Candidate, Objective
 from .training.history import Record

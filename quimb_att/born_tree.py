@@ -11,8 +11,7 @@ import numpy as np
 import quimb.tensor as qtn
 from numpy.typing import ArrayLike, DTypeLike
 
-from . import drawing, storage
-from .archive import PathLike, write_archive
+from . import drawing
 from .backends import Array
 from .data import Reader, Schema
 from .data.codes import spans
@@ -26,6 +25,8 @@ from .interop.mps import tree_to_mps
 from .interop.ordered import OrderedMPS
 from .interop.pytree import register_with_jax
 from .interop.vector import TreeVector
+from .io import Packed, Saved
+from .io.trees import pack_tree, unpack_tree
 from .kernels import serial_blas
 from .limits import Seed, check_bond, check_count
 from .queries import Queries
@@ -47,7 +48,7 @@ if TYPE_CHECKING:
 _PICTURE_SAMPLES = 1024
 
 
-class BornTree(Queries, TreeVector):
+class BornTree(Saved, Queries, TreeVector):
     """A Born machine on a tree of rank-3 tensors: ``p(x) = |psi(x)|**2 / Z``.
 
     It is a quimb ``TensorNetworkGenVector``. Build one with :meth:`from_data`,
@@ -379,18 +380,16 @@ class BornTree(Queries, TreeVector):
         """Draw the sites' ranks by distance from the centre, as an image."""
         return drawing.draw_ranking(self, shape, ax)
 
-    def _pack(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        header, arrays = storage.pack_tree(self)
+    def _pack(self) -> Packed:
+        header, arrays = pack_tree(self)
         header["schema"] = None if self._schema is None else self._schema.to_json()
         header["history"] = [record._asdict() for record in self.history]
         header["bond_limit"], header["clustered"] = self.bond_limit, self._clustered
         return header, arrays
 
     @classmethod
-    def _unpack(
-        cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-    ) -> Self:
-        tn = storage.unpack_tree(header, arrays)
+    def _unpack(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        tn = unpack_tree(header, arrays)
         schema = (
             None if header["schema"] is None else Schema.from_json(header["schema"])
         )
@@ -398,7 +397,3 @@ class BornTree(Queries, TreeVector):
         tree = cls._adopt(tn, schema, history, header["bond_limit"])
         tree._clustered = header.get("clustered", False)
         return tree
-
-    def save(self, path: PathLike) -> None:
-        """Write the whole model to one file, atomically. :func:`load` reads it."""
-        write_archive(path, "tree", *self._pack())

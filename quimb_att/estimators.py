@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import (
-    BaseEstimator,
     ClassifierMixin,
     DensityMixin,
     OneToOneFeatureMixin,
@@ -27,6 +26,7 @@ from .data.arrays import Matrix
 from .data.codes import spans
 from .data.frames import Frame
 from .data.indexed import is_spins
+from .io.estimators import SavedEstimator
 from .mixture import BornMixture
 from .training.options import NAMES, TrainingOptions
 from .tree.structures import Structure
@@ -88,7 +88,7 @@ def _holds_bits(X: np.ndarray) -> bool:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class _BornEstimator(BaseEstimator):
+class _BornEstimator(SavedEstimator):
     """What the estimators share: their settings, input checks and training."""
 
     n_trees: int | None = None
@@ -99,6 +99,8 @@ class _BornEstimator(BaseEstimator):
     max_time: float | None = None
     random_state: RandomState = None
     verbose: bool = False
+
+    _saved_private = ("_inputs", "_labels")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

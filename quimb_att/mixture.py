@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .archive import PathLike, write_archive
 from .backends import Array
 from .born_tree import BornTree
 from .data import Schema
 from .inference.forest import Forest
+from .io import Packed, Saved
 from .limits import Seed, check_count
 from .queries import Queries
 from .training.driver import train
 from .training.options import TrainingOptions
 
 
-class BornMixture(Queries):
+class BornMixture(Saved, Queries):
     """``p(x) = sum(weights[i] * p_i(x))`` over Born trees on the same columns.
 
     Trees that overfit in different ways average to a better model than any one.
@@ -120,22 +120,17 @@ class BornMixture(Queries):
         self._train(data, TrainingOptions.read(options))
         return self
 
-    def save(self, path: PathLike) -> None:
-        """Write the whole model to one file, atomically. :func:`load` reads it."""
+    def _pack(self) -> Packed:
         headers, parts = zip(*(tree._pack() for tree in self.trees), strict=True)
         arrays = {
             f"{index}.{name}": array
             for index, part in enumerate(parts)
             for name, array in part.items()
         }
-        write_archive(
-            path, "mixture", {"trees": headers}, {**arrays, "weights": self.weights}
-        )
+        return {"trees": headers}, arrays | {"weights": self.weights}
 
     @classmethod
-    def _unpack(
-        cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-    ) -> Self:
+    def _unpack(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
         trees = []
         for index, own in enumerate(header["trees"]):
             prefix = f"{index}."

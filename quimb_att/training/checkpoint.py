@@ -11,9 +11,9 @@ from typing import Protocol
 
 import numpy as np
 
-from ..archive import PathLike
 from ..data import Encoded, Schema
 from ..inference.forest import Forest
+from ..io import PathLike, load
 from .task import Task
 
 # Enough to rank two models that differ by more than a sweep gains.
@@ -56,8 +56,6 @@ class Checkpoint:
     @functools.cached_property
     def _earlier(self) -> tuple[Schema | None, float]:
         """The schema and the score of the model that was in the file."""
-        from ..loading import load
-
         with contextlib.suppress(OSError, ValueError, AttributeError):
             model = load(self.path or "")
             if model.schema.sizes == self._task.sizes:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from ..archive import PathLike
+from ..io import PathLike
 from ..limits import Seed, check_bond, check_count, check_positive
 from ..parallel import Parallel, check_parallel
 from ..search.scores import Score, read_score

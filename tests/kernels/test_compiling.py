@@ -104,7 +104,7 @@ import quimb_att.gtn
 from quimb_att.kernels import tally
 print(*tally(np.array([[0], [1], [1]]), np.ones(3), np.array([0, 2])))
 """
-    counts = run(NO_FOLDER + script, tmp_path, QUIMB_NUMBA_CACHE="False")
+    counts = run(NO_FOLDER + script, tmp_path)
     assert counts == ["1.0", "2.0"]
 
 
