@@ -11,8 +11,9 @@ import numpy as np
 import quimb.tensor as qtn
 from numpy.typing import ArrayLike
 
+from ..backends import full_precision
 from ..limits import Seed, check_count
-from .backends import Array, Params, full_precision
+from .backends import Array, Params
 from .features import feature_map
 from .inputs import find_range, rescale
 from .layers import (

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import importlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import autoray as ar
 import numpy as np
+
+from ..backends import process_wide
 
 Array = Any
 """An array of NumPy, torch or jax, which share no base class."""
@@ -35,37 +38,8 @@ def require(module: str, purpose: str) -> ModuleType:
 def constant(array: np.ndarray, like: Array) -> Array:
     """A NumPy array with the backend, device and dtype of ``like``."""
     if ar.infer_backend(like) == "torch":
-        return ar.do(
-            "tensor", array, dtype=like.dtype, device=like.device, like="torch"
-        )
+        return sys.modules["torch"].tensor(array, dtype=like.dtype, device=like.device)
     return ar.do("asarray", array, dtype=like.dtype, like=ar.infer_backend(like))
-
-
-@contextlib.contextmanager
-def full_precision(like: Array) -> Iterator[None]:
-    """Keep TF32 and bfloat16, with 10 and 7 bits, out of float32 products."""
-    with contextlib.ExitStack() as stack:
-        if (backend := ar.infer_backend(like)) == "jax":
-            stack.enter_context(
-                require("jax", "jax").default_matmul_precision("highest")
-            )
-        elif backend == "torch":
-            to = require("torch", "torch").backends
-            full: list[object]
-            owners, name, full = [to.cuda.matmul, to.cudnn], "allow_tf32", [False]
-            if hasattr(to, "fp32_precision"):
-                owners = [
-                    to.cuda.matmul,
-                    to.cudnn.conv,
-                    to.mkldnn.matmul,
-                    to.mkldnn.conv,
-                ]
-                name, full = "fp32_precision", ["ieee", "none"]
-            for owner in owners:
-                if (before := getattr(owner, name)) not in full:
-                    stack.callback(setattr, owner, name, before)
-                    setattr(owner, name, full[0])
-        yield
 
 
 def pad_ones(vectors: Array) -> Array:
@@ -89,6 +63,17 @@ def softplus(x: Array) -> Array:
     return ar.do("logaddexp", x, 0.0)
 
 
+@process_wide
+def _cudnn_without_tf32() -> Callable[[], object]:
+    """Convolutions have a switch of their own, which is on by default."""
+    cudnn = sys.modules["torch"].backends.cudnn
+    newer = hasattr(cudnn, "conv")
+    switch = (cudnn.conv, "fp32_precision") if newer else (cudnn, "allow_tf32")
+    undo = functools.partial(setattr, *switch, getattr(*switch))
+    setattr(*switch, "ieee" if newer else False)
+    return undo
+
+
 def convolve(images: Array, kernel: Array, bias: Array, pool: tuple[int, int]) -> Array:
     """Convolve with zero padding, take the maximum over windows, and rectify.
 
@@ -97,14 +82,12 @@ def convolve(images: Array, kernel: Array, bias: Array, pool: tuple[int, int]) -
     """
     tall, wide = kernel.shape[:2]
     if ar.infer_backend(images) == "torch":
-        nn = require("torch.nn.functional", "A torch convolution")
-        last = require("torch", "A torch convolution").channels_last
-        out = nn.conv2d(
-            images.permute(0, 3, 1, 2).contiguous(memory_format=last),
-            kernel.permute(3, 2, 0, 1).contiguous(memory_format=last),
-            bias,
-            padding=(tall // 2, wide // 2),
-        )
+        torch = sys.modules["torch"]
+        nn, last = torch.nn.functional, torch.channels_last
+        images = images.permute(0, 3, 1, 2).contiguous(memory_format=last)
+        kernel = kernel.permute(3, 2, 0, 1).contiguous(memory_format=last)
+        with _cudnn_without_tf32():
+            out = nn.conv2d(images, kernel, bias, padding=(tall // 2, wide // 2))
         return nn.max_pool2d(out, pool).relu().permute(0, 2, 3, 1)
     xp = ar.get_namespace(images)
     rows, height, width, _ = images.shape

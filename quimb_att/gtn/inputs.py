@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..backends import to_host
+from ..data.frames import Frame
 from .backends import Array, Params
 from .layers import Space
 
@@ -41,7 +42,12 @@ def as_columns(names: Iterable[Hashable]) -> Columns:
 def column_names(x: object) -> Columns | None:
     """Those of a frame of any library. Arrow's ``columns`` are not its names."""
     attribute = "column_names" if hasattr(type(x), "column_names") else "columns"
-    return as_columns(getattr(x, attribute)) if hasattr(x, attribute) else None
+    if hasattr(x, attribute):
+        return as_columns(getattr(x, attribute))
+    if getattr(x, "ndim", 2) == 2:
+        # This refuses other tables with names, such as a list of pandas rows.
+        Frame.accepts(x)
+    return None
 
 
 def in_order(

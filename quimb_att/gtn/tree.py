@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ import quimb.tensor as qtn
 
 from ..limits import check_count
 from ..tree.network import read_layout
+from ..tree.plan import hang, levels
 from .backends import Array, Params, Scaled, constant, pad_ones
 from .layers import Dropout, Head, Space, Weight, Weights, drop_sites
 from .sweep import normalise
@@ -28,9 +28,9 @@ class _Group:
     node's sites that lie under its left child.
     """
 
-    nodes: list[int]
-    left: list[int]
-    right: list[int]
+    nodes: Sequence[int]
+    left: Sequence[int]
+    right: Sequence[int]
     shape: tuple[int, int, int]
     left_shares: list[float]
 
@@ -57,18 +57,18 @@ def _plan(head: Tree, space: Space) -> tuple[list[_Group], float]:
         raise ValueError(
             f"The tree has {len(head.merges) + 1} leaves, but there are {n} sites."
         )
-    dims, leaves, heights = [1 + space.dim] * n, [1] * n, [0] * n
-    alike = defaultdict(list)
-    for node, (a, b) in enumerate(head.merges, start=n):
+    dims, leaves = [1 + space.dim] * n, [1] * n
+    joins = [(node, a, b) for node, (a, b) in enumerate(head.merges, start=n)]
+    for _, a, b in joins:
         dims.append(min(head.bond_dim, dims[a] * dims[b]))
         leaves.append(leaves[a] + leaves[b])
-        heights.append(1 + max(heights[a], heights[b]))
-        alike[heights[node], dims[a], dims[b]].append((node, a, b))
     groups = []
-    for (_, a, b), members in sorted(alike.items()):
-        nodes, left, right = map(list, zip(*members, strict=True))
-        shares = [leaves[child] / leaves[node] for node, child, _ in members]
-        groups.append(_Group(nodes, left, right, (dims[nodes[0]], a, b), shares))
+    for level in levels(joins, lambda at: tuple(dims[i] for i in head.merges[at])):
+        # Saved arrays are numbered in this order.
+        for (a, b), members in sorted(level.items()):
+            nodes, left, right = zip(*(joins[at] for at in members), strict=True)
+            shares = [leaves[joins[at][1]] / leaves[n + at] for at in members]
+            groups.append(_Group(nodes, left, right, (dims[nodes[0]], a, b), shares))
     return groups, sum(leaves[n:]) / n
 
 
@@ -113,14 +113,9 @@ class Tree(Head):
         n, topology = layout.n_sites, layout.topology
         if n < 3:
             return cls([(0, 1)][: n - 1], bond_dim)
-        root = topology.middle()
-        cluster = {edge: edge for edge in range(n)}
-        merges: list[list[int]] = []
-        for node, edge in reversed(topology.descent(root)):
-            merges.append([cluster[child] for child in topology.others(node, edge)])
-            cluster[edge] = n + len(merges) - 1
-        a, b, c = sorted(cluster[edge] for edge in topology.legs[root])
-        return cls([*merges, [a, b], [n + len(merges), c]], bond_dim)
+        joins = hang(topology)
+        made = {join.out: n + i for i, join in enumerate(joins)}
+        return cls([(made.get(a, a), made.get(b, b)) for _, a, b, _ in joins], bond_dim)
 
     def parameters(self, space: Space, classes: int) -> Weights:
         *inner, root = _plan(self, space)[0]

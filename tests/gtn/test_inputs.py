@@ -68,6 +68,8 @@ def test_a_model_of_arrays_knows_its_columns_by_number():
     assert_array_equal(model.scores(shuffled), model.scores(X))
     with pytest.raises(ValueError, match="pass an array"):
         model.scores(FRAME)
+    with pytest.raises(TypeError, match="column names"):
+        model.scores([shuffled.iloc[0]])
     fitted = gtn.MPSClassifier(2, epochs=1, random_state=0).fit(X, Y)
     assert_array_equal(fitted.predict_proba(shuffled), fitted.predict_proba(X))
 
@@ -135,19 +137,25 @@ def test_jax_is_asked_for_full_precision():
 
 
 def test_torch_is_asked_for_full_precision(request):
-    switches, seen = (torch.backends.cuda.matmul, torch.backends.cudnn.conv), set()
+    switches = {
+        "matmul": torch.backends.cuda.matmul,
+        "conv2d": torch.backends.cudnn.conv,
+    }
+    seen = set()
 
     class Watch(TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
-            if function.__name__ in ("matmul", "conv2d"):
-                seen.add((function.__name__, *(s.fp32_precision for s in switches)))
+            if function.__name__ in switches:
+                seen.add(
+                    (function.__name__, switches[function.__name__].fp32_precision)
+                )
             return function(*args, **(kwargs or {}))
 
-    for switch in switches:
+    for switch in switches.values():
         setting = functools.partial(setattr, switch, "fp32_precision")
         request.addfinalizer(functools.partial(setting, switch.fp32_precision))
         setting("tf32")
     with Watch():
         gtn.GTNModule(gtn.mps(3, 2, features="conv", seed=0))(torch.tensor(X))
-    assert seen == {("matmul", "ieee", "ieee"), ("conv2d", "ieee", "ieee")}
-    assert [switch.fp32_precision for switch in switches] == ["tf32", "tf32"]
+    assert seen == {("matmul", "ieee"), ("conv2d", "ieee")}
+    assert [switch.fp32_precision for switch in switches.values()] == ["tf32", "tf32"]

@@ -212,9 +212,10 @@ def test_a_custom_model_starts_as_the_users_network():
     assert gtn.from_network(tn, 3, shared_tags=["S"]).n_params == model.n_params - 8
 
 
-def test_the_tree_keeps_the_splits_of_a_born_tree():
-    tree = BornTree.rand(12, 2, seed=0)
-    clusters = [{i} for i in range(12)]
+@pytest.mark.parametrize("n", [2, 3, 4, 12])
+def test_the_tree_keeps_the_splits_of_a_born_tree(n):
+    tree = BornTree.rand(n, 2, seed=0)
+    clusters = [{i} for i in range(n)]
     for a, b in gtn.ttn(tree, 3).architecture.head.merges:
         clusters.append(clusters[a] | clusters[b])
     for left, right in tree.bipartitions().values():
