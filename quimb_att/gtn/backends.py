@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
+import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 import autoray as ar
 import numpy as np
 
+from ..backends import process_wide
+
 Array = Any
+"""An array of NumPy, torch or jax, which share no base class."""
 Params = dict[str, Array]
+Scaled = tuple[Array, Array]
+"""``(m, s)`` for ``m * exp(s)``, with one ``s`` a row, so that nothing overflows."""
 
 _EXTRAS = {"optax": "jax"}
 
@@ -30,7 +38,7 @@ def require(module: str, purpose: str) -> ModuleType:
 def constant(array: np.ndarray, like: Array) -> Array:
     """A NumPy array with the backend, device and dtype of ``like``."""
     if ar.infer_backend(like) == "torch":
-        return like.new_tensor(array)
+        return sys.modules["torch"].tensor(array, dtype=like.dtype, device=like.device)
     return ar.do("asarray", array, dtype=like.dtype, like=ar.infer_backend(like))
 
 
@@ -55,6 +63,17 @@ def softplus(x: Array) -> Array:
     return ar.do("logaddexp", x, 0.0)
 
 
+@process_wide
+def _cudnn_without_tf32() -> Callable[[], object]:
+    """Convolutions have a switch of their own, which is on by default."""
+    cudnn = sys.modules["torch"].backends.cudnn
+    newer = hasattr(cudnn, "conv")
+    switch = (cudnn.conv, "fp32_precision") if newer else (cudnn, "allow_tf32")
+    undo = functools.partial(setattr, *switch, getattr(*switch))
+    setattr(*switch, "ieee" if newer else False)
+    return undo
+
+
 def convolve(images: Array, kernel: Array, bias: Array, pool: tuple[int, int]) -> Array:
     """Convolve with zero padding, take the maximum over windows, and rectify.
 
@@ -63,14 +82,12 @@ def convolve(images: Array, kernel: Array, bias: Array, pool: tuple[int, int]) -
     """
     tall, wide = kernel.shape[:2]
     if ar.infer_backend(images) == "torch":
-        nn = require("torch.nn.functional", "A torch convolution")
-        last = require("torch", "A torch convolution").channels_last
-        out = nn.conv2d(
-            images.permute(0, 3, 1, 2).contiguous(memory_format=last),
-            kernel.permute(3, 2, 0, 1).contiguous(memory_format=last),
-            bias,
-            padding=(tall // 2, wide // 2),
-        )
+        torch = sys.modules["torch"]
+        nn, last = torch.nn.functional, torch.channels_last
+        images = images.permute(0, 3, 1, 2).contiguous(memory_format=last)
+        kernel = kernel.permute(3, 2, 0, 1).contiguous(memory_format=last)
+        with _cudnn_without_tf32():
+            out = nn.conv2d(images, kernel, bias, padding=(tall // 2, wide // 2))
         return nn.max_pool2d(out, pool).relu().permute(0, 2, 3, 1)
     xp = ar.get_namespace(images)
     rows, height, width, _ = images.shape

@@ -1,56 +1,52 @@
-"""What the scikit-learn classifiers share: checks, fitting, saving."""
+"""What the scikit-learn classifiers share: checks and fitting."""
 
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import math
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import log_softmax
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax, softmax
 
-from ..archive import PathLike, read_kind, write_archive
 from .backends import Params, require
-from .inputs import check_unmasked
-from .layers import Part
+from .inputs import Columns, check_unmasked, column_names, in_order
+from .layers import FeatureMap
 from .model import GTN
 from .settings import Epoch, Training
 
 require("sklearn", "A scikit-learn estimator")
 
-from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
-from sklearn.utils import check_array, check_random_state  # noqa: E402
+from sklearn.base import ClassifierMixin  # noqa: E402
+from sklearn.utils import Tags, check_array, check_random_state  # noqa: E402
 from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
 from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+from ..io.estimators import SavedEstimator  # noqa: E402
 
 _LEAST_IMAGE_SIDE = 8
 # The model finds NaN itself, and says where.
 _CHECKS = {"allow_nd": True, "ensure_all_finite": False}
 
 
-def _to_json(value: Any) -> Any:
-    """A parameter in JSON's types. A live random state is not kept."""
-    if isinstance(value, Part):
-        return {"part": value.to_json()}
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, tuple):
-        return {"tuple": [_to_json(item) for item in value]}
-    if isinstance(value, list | range):
-        return [_to_json(item) for item in value]
-    return None if isinstance(value, np.random.RandomState) else value
-
-
-def _from_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        if "part" in value:
-            return Part.from_json(value["part"])
-        return tuple(map(_from_json, value["tuple"]))
-    return list(map(_from_json, value)) if isinstance(value, list) else value
+def _upgraded(header: dict[str, Any], arrays: Params) -> dict[str, Any]:
+    """The header of a file from version 0.2, which lists each fitted attribute."""
+    as_objects = {"objects": arrays["classes"].tolist()}
+    fitted = {
+        "classes_": as_objects if header["objects"] else {"array": "classes"},
+        "n_features_in_": header["n_features_in"],
+    }
+    if header["names"] is not None:
+        fitted["feature_names_in_"] = {"objects": header["names"]}
+    model = header["model"] | {"columns": header["names"]}
+    return header | {"model_kind": "gtn.model", "model": model, "fitted": fitted}
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class GTNClassifier(ClassifierMixin, BaseEstimator):
+class GTNClassifier(ClassifierMixin, SavedEstimator):
     """The base of the scikit-learn classifiers.
 
     ``X`` is ``(rows, sites)``, ``(rows, height, width)`` or ``(rows, height,
@@ -79,7 +75,7 @@ validation_fraction, patience, max_time, backend, device
     history_ : list of Epoch
     """
 
-    features: Any = "linear"
+    features: str | FeatureMap = "linear"
     image_shape: tuple[int, int] | None = None
     sequences: bool = False
     epochs: int | None = None
@@ -93,11 +89,10 @@ validation_fraction, patience, max_time, backend, device
     max_time: float | None = None
     backend: str | None = None
     device: str | None = None
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
     verbose: bool = False
 
-    def _build(self, **options: Any) -> GTN:
-        raise NotImplementedError
+    _build: ClassVar[Callable[..., GTN]]
 
     def _layout(self, row: tuple[int, ...]) -> tuple[tuple[int, ...], int]:
         """The shape of the sites and the channels, for rows of this shape."""
@@ -124,8 +119,15 @@ validation_fraction, patience, max_time, backend, device
             return (side, side), 1
         return row[:2], math.prod(row[2:])
 
-    def fit(self, X: Any, y: Any, *, X_val: Any = None, y_val: Any = None) -> Self:
-        """Train a new model. An error leaves any earlier one in place.
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train a new model. An error or Ctrl-C leaves any earlier one in place.
 
         ``X_val`` and ``y_val`` replace the rows held out by ``validation_fraction``.
         """
@@ -137,49 +139,61 @@ validation_fraction, patience, max_time, backend, device
             raise
         return self
 
-    def _fit(self, X: Any, y: Any, X_val: Any, y_val: Any) -> None:
+    def _fit(
+        self, X: ArrayLike, y: ArrayLike, X_val: Any, y_val: ArrayLike | None
+    ) -> None:
         check_unmasked(X)
-        X, y = validate_data(self, X, y, **_CHECKS)
+        columns = column_names(X)
+        x, y = validate_data(self, X, y, **_CHECKS)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError("y has only one class, and a classifier needs two.")
+        if (X_val is None) != (y_val is None):
+            raise ValueError("Pass both X_val and y_val, or neither.")
         valid = None
-        if X_val is not None or y_val is not None:
-            if X_val is None or y_val is None:
-                raise ValueError("Pass both X_val and y_val, or neither.")
+        if y_val is not None:
             if unseen := np.setdiff1d(y_val, self.classes_).tolist():
                 raise ValueError(f"y_val has classes that y lacks: {unseen}.")
-            valid = self._rows(X_val, X.ndim), np.searchsorted(self.classes_, y_val)
+            rows = self._rows(X_val, x.ndim == 2, columns or tuple(range(x[0].size)))
+            valid = rows, np.searchsorted(self.classes_, y_val)
         seed = check_random_state(self.random_state).randint(2**31)
         rng = np.random.default_rng(seed)
-        shape, channels = self._layout(X.shape[1:])
-        names = {field.name for field in dataclasses.fields(Training)}
-        settings = {k: v for k, v in self.get_params().items() if k in names}
-        model = self._build(
-            shape=shape,
-            n_classes=len(self.classes_),
-            features=self.features,
-            channels=channels,
-            seed=rng,
-        )
+        shape, channels = self._layout(x.shape[1:])
+        build = type(self)._build
+        options = self._parameters_of(build) | {"features": self.features, "seed": rng}
+        model = build(shape, len(self.classes_), channels=channels, **options)
+        settings = self._parameters_of(Training)
+        model.columns = columns
         self.model_ = model.fit(
-            X, codes, valid=valid, seed=rng, progbar=self.verbose, **settings
+            x, codes, valid=valid, seed=rng, progbar=self.verbose, **settings
         )
 
-    def _rows(self, X: Any, fitted_ndim: int) -> np.ndarray:
+    def _parameters_of(self, function: Callable[..., object]) -> dict[str, Any]:
+        names = inspect.signature(function).parameters
+        return {k: v for k, v in self.get_params().items() if k in names}
+
+    def _rows(
+        self, X: ArrayLike, fitted_flat: bool, columns: Columns | None
+    ) -> np.ndarray:
         """Checked rows. Flat and shaped rows can stand in for each other."""
         check_unmasked(X)
+        names = column_names(X)
         ndim = len(X.shape) if hasattr(X, "shape") else np.asarray(X).ndim
-        if ndim <= 2 and fitted_ndim == 2:
-            return validate_data(self, X, reset=False, **_CHECKS)
-        return check_array(X, **_CHECKS)
+        if fitted_flat and ndim <= 2:
+            rows = validate_data(self, X, reset=False, **_CHECKS)
+        else:
+            rows = check_array(X, **_CHECKS)
+        if columns == tuple(range(rows[0].size)) and set(names or ()) != set(columns):
+            # As everywhere in scikit-learn, a model of arrays goes by position.
+            return rows
+        return in_order(rows, names, columns)
 
-    def _fitted_rows(self, X: Any) -> np.ndarray:
+    def _scores(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         space = self.model_.architecture.space
         flat = self.n_features_in_ == space.sites * space.dim
-        return self._rows(X, 2 if flat else 3)
+        return self.model_.scores(self._rows(X, flat, self.model_.columns))
 
     @property
     def history_(self) -> list[Epoch]:
@@ -187,61 +201,38 @@ validation_fraction, patience, max_time, backend, device
         check_is_fitted(self)
         return self.model_.history
 
-    def decision_function(self, X: Any) -> np.ndarray:
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
         """The contraction for each class, or for two classes the log-odds."""
-        X = self._fitted_rows(X)
-        scores = self.model_.scores(X)
+        scores = self._scores(X)
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """``p(y | x)``, with columns in the order of ``classes_``."""
-        X = self._fitted_rows(X)
-        return self.model_.predict_proba(X)
+        return softmax(self._scores(X), axis=1)
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
         """The logarithm of `predict_proba`, without underflow."""
-        X = self._fitted_rows(X)
-        return log_softmax(self.model_.scores(X), axis=1)
+        return log_softmax(self._scores(X), axis=1)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """The likeliest label of each row."""
-        X = self._fitted_rows(X)
-        return self.classes_[self.model_.predict(X)]
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
 
-    def save(self, path: PathLike) -> None:
-        """Write a versioned, pickle-free file, atomically."""
-        check_is_fitted(self)
-        model, arrays = self.model_.to_state()
-        objects = self.classes_.dtype == object
-        params = self.get_params() | {"device": self.device and str(self.device)}
-        header = {
-            "model": model,
-            "params": {k: _to_json(v) for k, v in params.items()},
-            "objects": bool(objects),
-            "n_features_in": self.n_features_in_,
-            "names": _to_json(getattr(self, "feature_names_in_", None)),
-        }
-        classes = np.array(self.classes_.tolist()) if objects else self.classes_
-        kind = f"gtn.{type(self).__name__}"
-        write_archive(path, kind, header, arrays | {"classes": classes})
-
-    @classmethod
-    def load(cls, path: PathLike) -> Self:
-        """Read what `save` wrote. Predicting needs neither torch nor jax."""
-        return cls._unpack(*read_kind(path, f"gtn.{cls.__name__}"))
+    def _saved_params(self) -> dict[str, object]:
+        return self.get_params() | {"device": self.device and str(self.device)}
 
     @classmethod
     def _unpack(cls, header: dict[str, Any], arrays: Params) -> Self:
-        self = cls(**{k: _from_json(v) for k, v in header["params"].items()})
-        self.model_ = GTN.from_state(header["model"], arrays)
-        classes = arrays["classes"]
-        self.classes_ = classes.astype(object) if header["objects"] else classes
-        self.n_features_in_ = header["n_features_in"]
-        if header["names"] is not None:
-            self.feature_names_in_ = np.array(header["names"], object)
+        if "fitted" not in header:
+            header = _upgraded(header, arrays)
+        self = super()._unpack(header, arrays)
+        a, width = self.model_.architecture, self.n_features_in_
+        if self.classes_.shape != (a.n_classes,) or a.space.sites * a.space.dim % width:
+            raise ValueError(f"its classes or its {width} columns are not its model's")
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 from . import layouts
 from .classifier import GTNClassifier
-from .model import GTN
+from .paths import Routes
 
 
 @dataclass(eq=False, repr=False)
@@ -27,8 +26,7 @@ class MPSClassifier(GTNClassifier):
     _: KW_ONLY
     share: str | None = None
 
-    def _build(self, **options: Any) -> GTN:
-        return layouts.mps(bond_dim=self.bond_dim, share=self.share, **options)
+    _build = staticmethod(layouts.mps)
 
 
 @dataclass(eq=False, repr=False)
@@ -48,12 +46,10 @@ class SBSClassifier(GTNClassifier):
 
     bond_dim: int = 10
     _: KW_ONLY
-    strings: Any = "snakes"
+    strings: Routes = "snakes"
     share: str | None = None
 
-    def _build(self, **options: Any) -> GTN:
-        options |= {"strings": self.strings, "share": self.share}
-        return layouts.sbs(bond_dim=self.bond_dim, **options)
+    _build = staticmethod(layouts.sbs)
 
 
 @dataclass(eq=False, repr=False)
@@ -76,14 +72,8 @@ class EPSClassifier(GTNClassifier):
 
     bond_dim: int = 10
     _: KW_ONLY
-    strings: Any = "snakes"
+    strings: Routes | None = "snakes"
     out_dim: int = 4
     shared: bool = True
 
-    def _build(self, **options: Any) -> GTN:
-        options |= {
-            "strings": self.strings,
-            "out_dim": self.out_dim,
-            "shared": self.shared,
-        }
-        return layouts.eps(bond_dim=self.bond_dim, **options)
+    _build = staticmethod(layouts.eps)

@@ -1,6 +1,8 @@
 """Each model's fast contraction, against quimb and finite differences."""
 
 import itertools
+import json
+import tracemalloc
 
 import jax
 import numpy as np
@@ -10,6 +12,7 @@ import torch
 from scipy.special import softmax
 
 from quimb_att import BornTree, gtn
+from quimb_att.io.archive import write_archive
 
 MERGES = [(0, 5), (1, 2), (6, 3), (7, 4), (8, 9)]
 
@@ -36,6 +39,7 @@ MODELS = {
     "snakes": lambda **o: gtn.sbs((3, 3), 3, 2, **o),
     "rows columns": lambda **o: gtn.sbs((2, 5), 3, 2, strings="rows_columns", **o),
     "own strings": lambda **o: gtn.sbs(5, 3, 2, strings=[[0, 2, 4, 2], [3]], **o),
+    "six snakes": lambda **o: gtn.sbs((2, 3), 3, 2, strings=6, share="all", **o),
     "sequence": lambda **o: gtn.sbs(5, 3, 2, channels=3, share="sites", **o),
     "shared strings": lambda **o: gtn.sbs((2, 2), 3, 2, share="strings", **o),
     "conv": lambda **o: gtn.sbs((5, 4), 3, 2, features=gtn.ConvFeatures((3, 2)), **o),
@@ -152,6 +156,40 @@ def test_save_and_load(name, tmp_path):
     np.testing.assert_array_equal(loaded.scores(x), model.scores(x))
 
 
+def edits(value, size):
+    """Each copy of some JSON with one integer replaced by ``size``."""
+    if type(value) is int:
+        yield size
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from (value | {key: new} for new in edits(item, size))
+    elif isinstance(value, list):
+        for i, item in enumerate(value):
+            yield from ([*value[:i], new, *value[i + 1 :]] for new in edits(item, size))
+
+
+@pytest.mark.parametrize("size", [3000, 10**400], ids=["3e3", "1e400"])
+@pytest.mark.parametrize("name", MODELS)
+def test_an_edited_size_is_refused_before_anything_is_built(name, size, tmp_path):
+    model = MODELS[name](seed=0)
+    header, arrays = model.to_state()
+    x = np.ones((1, *model.statistics["low"].shape))
+    expected = model.scores(x)
+    for edited in edits(json.loads(json.dumps(header)), size):
+        write_archive(tmp_path / "model", "gtn.model", edited, arrays)
+        tracemalloc.start()
+        try:
+            found = gtn.load(tmp_path / "model")
+        except ValueError:
+            found = model
+        finally:
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+        assert peak < 200_000
+        # A few sizes are only caps, such as a pooling window wider than the image.
+        assert found.scores(x).shape == expected.shape
+
+
 @pytest.mark.parametrize(
     ("features", "vector"),
     [("linear", lambda x: x), ("trig", lambda x: np.sin(np.pi * x / 2) ** 2)],
@@ -174,9 +212,10 @@ def test_a_custom_model_starts_as_the_users_network():
     assert gtn.from_network(tn, 3, shared_tags=["S"]).n_params == model.n_params - 8
 
 
-def test_the_tree_keeps_the_splits_of_a_born_tree():
-    tree = BornTree.rand(12, 2, seed=0)
-    clusters = [{i} for i in range(12)]
+@pytest.mark.parametrize("n", [2, 3, 4, 12])
+def test_the_tree_keeps_the_splits_of_a_born_tree(n):
+    tree = BornTree.rand(n, 2, seed=0)
+    clusters = [{i} for i in range(n)]
     for a, b in gtn.ttn(tree, 3).architecture.head.merges:
         clusters.append(clusters[a] | clusters[b])
     for left, right in tree.bipartitions().values():

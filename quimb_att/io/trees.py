@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 import re
 import string
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import quimb.tensor as qtn
 
-from .data import serial
-from .kernels import to_host
-from .tree.network import DTYPES, read_layout
+from ..backends import to_host
+from ..data import serial
+from ..tree.network import DTYPES, read_layout
+from .registry import Arrays, Header, Packed
 
 # A width such as "{:999999999}" in a file would make formatting exhaust memory.
 _SAFE_FORMAT_SPEC = re.compile(r"[^{\d]*\d{0,3}[^{\d]*")
@@ -26,9 +25,7 @@ def _checked_id(template: str) -> str:
     return template
 
 
-def pack_tree(
-    tn: qtn.TensorNetworkGenVector,
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def pack_tree(tn: qtn.TensorNetworkGenVector) -> Packed:
     """Everything that defines a tree, ready for `write_archive`.
 
     Returns
@@ -66,33 +63,9 @@ def pack_tree(
     return header, arrays
 
 
-def unpack_tree(
-    header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> qtn.TensorNetworkGenVector:
-    """The tree that `pack_tree` took apart, on NumPy. Other keys are ignored.
-
-    Raises
-    ------
-    ValueError
-        If the parts do not make a tree.
-    """
-    try:
-        return _assemble(header, arrays["legs"], arrays["sizes"], arrays["entries"])
-    except KeyError as error:
-        raise ValueError(f"The saved tree is not valid: it lacks {error}.") from error
-    except (
-        ArithmeticError,
-        IndexError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise ValueError(f"The saved tree is not valid: {error}") from error
-
-
-def _assemble(
-    header: Mapping[str, Any], legs: np.ndarray, sizes: np.ndarray, entries: np.ndarray
-) -> qtn.TensorNetworkGenVector:
+def unpack_tree(header: Header, arrays: Arrays) -> qtn.TensorNetworkGenVector:
+    """The tree that `pack_tree` took apart, on NumPy. Other keys are ignored."""
+    legs, sizes, entries = arrays["legs"], arrays["sizes"], arrays["entries"]
     tn = qtn.TensorNetworkGenVector.new(
         sites=tuple(map(serial.load, header["sites"])),
         site_ind_id=_checked_id(header["site_ind_id"]),

@@ -19,10 +19,12 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from ..data import serial
+
 FORMAT = 1
 _PRODUCER = "quimb_att"
 _HEADER = "header.json"
-_PLAIN_KINDS = "biufcSUmM"
+PLAIN_KINDS = "biufcSUmM"
 # What zipfile, json and NumPy raise on bytes that they cannot make sense of.
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -56,7 +58,7 @@ def write_archive(
     """
     arrays = {name: np.asarray(array) for name, array in arrays.items()}
     for name, array in arrays.items():
-        if array.dtype.kind not in _PLAIN_KINDS:
+        if array.dtype.kind not in PLAIN_KINDS:
             raise TypeError(f"Cannot save {name!r}, an array of dtype {array.dtype}.")
     manifest = json.dumps(
         {
@@ -66,7 +68,7 @@ def write_archive(
             "header": dict(header),
             "arrays": list(arrays),
         },
-        default=_plain_scalar,
+        default=serial.dump,
     )
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
@@ -84,12 +86,6 @@ def write_archive(
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _plain_scalar(value: Any) -> Any:
-    if isinstance(value, np.bool_ | np.integer | np.floating):
-        return value.item()
-    raise TypeError(f"Cannot save {value!r}, a {type(value).__name__}.")
 
 
 def _write_members(
@@ -145,16 +141,6 @@ def read_archive(path: PathLike) -> tuple[str, dict[str, Any], dict[str, np.ndar
     )
 
 
-def read_kind(
-    path: PathLike, kind: str
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    """The header and arrays of a file that must hold this kind of model."""
-    found, header, arrays = read_archive(path)
-    if found != kind:
-        raise ValueError(f"{path} holds a {found!r}, not a {kind!r}: use att.load.")
-    return header, arrays
-
-
 def _check_sizes(archive: zipfile.ZipFile, file_size: int) -> None:
     members = archive.infolist()
     if any(member.compress_type != zipfile.ZIP_STORED for member in members):
@@ -179,7 +165,7 @@ def _parse_array(content: bytes) -> np.ndarray:
     stream = io.BytesIO(content)
     np.lib.format.read_magic(stream)
     shape, fortran, dtype = np.lib.format.read_array_header_1_0(stream)
-    if dtype.kind not in _PLAIN_KINDS or not dtype.itemsize:
+    if dtype.kind not in PLAIN_KINDS or not dtype.itemsize:
         raise ValueError(f"it has an array of dtype {dtype}")
     if math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
         raise ValueError("an array's shape does not match its bytes")
