@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 
@@ -68,9 +68,7 @@ class Walk:
         changed, self._changed = self._changed, set()
         return changed
 
-    def begin(
-        self, objective: Objective, on_tensor: Callable[[], None] = lambda: None
-    ) -> None:
+    def begin(self, objective: Objective) -> None:
         """Start a sweep, by passing the messages of ``objective`` to the centre."""
         topology = self.state.topology
         if self.state.centre != self._centre:
@@ -82,7 +80,6 @@ class Walk:
         for node, edge in reversed(topology.descent(self._centre)):
             tensor, a, b = self._half(node, edge)
             self._messages[edge] = objective.message(tensor, a.message, b.message)
-            on_tensor()
         self.waiting = set(self._last_visit)
 
     def step(self, selection: Selection | None) -> Choice | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import autoray as ar
@@ -10,14 +9,14 @@ import numpy as np
 
 from .. import kernels
 from ..backends import Array, dtype_of, to_backend
-from ..search.likelihood import Batch, Likelihood, inputs
+from ..search.likelihood import Batch, Likelihood, Vectors, inputs
 from ..search.pair import Half, Pair
 from ..search.scores import ROUNDING, Selection, is_users
 from ..tree.random import gaussian
 from ..tree.state import TreeState
 from ..tree.truncation import Truncation
 from . import schedule
-from .history import Budget
+from .history import Budget, OnWork
 from .ridge import Ridge
 from .rows import Rows
 from .solver import ConjugateGradients
@@ -41,7 +40,7 @@ class GrowAndTrim(Likelihood):
     cap: int
     grow: bool
     rng: np.random.Generator
-    on_work: Callable[[], None]
+    on_work: OnWork
 
     def _wanted(self, pair: Pair) -> int:
         return min(self.cap, pair.size + self.grow * max(1, pair.size // 3))
@@ -50,6 +49,10 @@ class GrowAndTrim(Likelihood):
         # A rival's bond may have to carry the whole of one branch.
         size = max(self._wanted(pair), *pair.merged_shape) if self.grow else pair.size
         return Truncation(min(self.cap, size), seed=self.rng)
+
+    def message(self, tensor: Array, a: Vectors, b: Vectors) -> Vectors:
+        self.on_work(ar.size(tensor) * len(self.batch.weights))
+        return super().message(tensor, a, b)
 
     def improve(self, pair: Pair) -> Pair:
         return self.refit(self._grown(pair))
@@ -74,7 +77,7 @@ class GrowAndTrim(Likelihood):
             return pair
 
         def sent(half: Half, tensor: Array) -> Array:
-            self.on_work()
+            self.on_work(2 * ar.size(tensor) * len(self.batch.weights))
             return kernels.message(tensor, *inputs(half), rescale=False)
 
         def extended(half: Half, new: Array) -> Array:
@@ -114,7 +117,7 @@ class DefaultRecipe(Recipe):
         return max(_LEAST_ROWS, min(rows, _MOST_ROWS))
 
     def sweep(
-        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: Callable[[], None]
+        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: OnWork
     ) -> tuple[Likelihood, Selection | None]:
         rules, rng = trainer.rules, trainer.rng
         ridge = Ridge(trainer.strength, trainer.sweep_total)

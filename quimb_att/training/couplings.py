@@ -26,8 +26,6 @@ _BLOCK_ENTRIES = 1 << 22
 _CONTRASTS = 4096
 _MOST_CELLS = 1 << 26
 _MOST_ROWS = 50_000
-# Multiply-adds a second, at the low end of what one core does in single precision.
-_RATE = 3e10
 
 
 def smoothed_marginal(counts: np.ndarray) -> np.ndarray:
@@ -127,11 +125,11 @@ class Couplings:
         return cls(marginals, contrasts, *pairs, 1 / (batch.total * (1 + damping) ** 2))
 
     @staticmethod
-    def seconds(sizes: Sequence[int], n_rows: int) -> float:
-        """Roughly how long ``measure`` takes on one core."""
+    def cost(sizes: Sequence[int], n_rows: int) -> float:
+        """Roughly the work of ``measure``, in complex multiply-adds."""
         width = sum(min(size, _most_groups(sizes)) - 1 for size in sizes) + 1
         rows = min(n_rows, _MOST_ROWS, _MOST_CELLS // width)
-        return width**2 * (rows + 4 * width * (width <= _MOST_INVERTED)) / _RATE
+        return width**2 * (rows / 4 + width * (width <= _MOST_INVERTED))
 
     @property
     def widths(self) -> np.ndarray:

@@ -5,12 +5,18 @@ from __future__ import annotations
 import contextlib
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
 from ..limits import check_count, check_positive
+
+# Complex multiply-adds a second: about half of what the kernels reach on one core.
+_RATE = 1.5e10
+
+OnWork = Callable[[float], None]
+"""It is told the multiply-adds of the work that comes next, and may raise TimeUp."""
 
 
 class Record(NamedTuple):
@@ -74,7 +80,7 @@ class History:
 
 
 class TimeUp(Exception):
-    """A budget's deadline has passed, so the work in hand is dropped."""
+    """A budget's deadline is too near, so the work in hand is dropped."""
 
 
 class Budget:
@@ -100,8 +106,12 @@ class Budget:
         """The seconds that are left, as a ``max_time``."""
         return max(self.seconds, 1e-9) if math.isfinite(self.deadline) else None
 
-    def check_time(self) -> None:
-        if self.seconds <= 0:
+    def affords(self, cost: float) -> bool:
+        """Whether there is time for about this many complex multiply-adds."""
+        return self.seconds > cost / _RATE
+
+    def check_time(self, cost: float = 0.0) -> None:
+        if not self.affords(cost):
             raise TimeUp
 
     def reserve(self, seconds: float) -> None:

@@ -33,8 +33,9 @@ if TYPE_CHECKING:
 
 DEFAULT_MAX_BOND = 48
 # Ending a run scores the tree twice, and makes it canonical in double precision. On
-# large trees that takes up to this many times as long as scoring it once.
-_CLOSING_COST = 5
+# trees of 3 to 15 million entries that took up to this many times as long as to read it
+# and score it once.
+_CLOSING_COST = 2.5
 
 
 class _Stop(Exception):
@@ -161,12 +162,13 @@ class BMIGuidedOptimizer:
 
     def _read(self) -> None:
         """Start from what ``tn`` holds now."""
-        state, rules = read_rules(self.tn, self._options)
+        start, (state, rules) = time.perf_counter(), read_rules(self.tn, self._options)
         self._inds, self._dtype = read_layout(self.tn).inds, state.dtype
         setting = self._task, rules, self._recipe, self._rng, self.tn.history
         with kernels.serial_blas():
             self._trainer = Trainer(state, *setting, self._on_record, self._on_step)
         self._seen, self._all_changed = self._contents(), True
+        self._reading_time = time.perf_counter() - start
 
     def _contents(self) -> list[object]:
         return [part for t in self.tn.tensor_map.values() for part in (t.data, t.inds)]
@@ -268,7 +270,7 @@ class BMIGuidedOptimizer:
             ):
                 if self._task.afresh:
                     trainer.start_over(recluster=trainer.rules.restart)
-                start = time.perf_counter()
+                start = time.perf_counter() - self._reading_time
                 trainer.consider()
                 budget.reserve(_CLOSING_COST * (time.perf_counter() - start))
                 self._chosen = self._recipe.run(trainer, budget)
@@ -278,9 +280,11 @@ class BMIGuidedOptimizer:
             self._trainer.consider()
         finally:
             self._bar = None
-        with kernels.serial_blas():
-            self._trainer.return_to_best()
-            self._publish(finished=True)
-        if len(self.history) > records:
+        trained = len(self.history) > records
+        if trained or self.stop_reason != "max_time":
+            with kernels.serial_blas():
+                self._trainer.return_to_best()
+                self._publish(finished=True)
+        if trained:
             self._checkpoint.save(self.tn, finished=self.stop_reason != "interrupt")
         return self.tn

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..search.scores import ROUNDING, Selection, is_users
 from ..tree.random import feasible_sizes, n_entries
 from ..tree.state import TreeState, to_front
 from ..tree.truncation import Truncation
-from .history import Budget
+from .history import Budget, OnWork
 from .rows import Rows
 from .solver import FixedRate
 from .trainer import Plan, Recipe, Rules, Trainer
@@ -79,7 +78,7 @@ class PaperRecipe(Recipe):
         return n_rows
 
     def sweep(
-        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: Callable[[], None]
+        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: OnWork
     ) -> tuple[Likelihood, Selection | None]:
         rules = trainer.rules
         like = trainer.state.tensors[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import autoray as ar
 import numpy as np
 
 from ..tree.rooted import Rooted
@@ -22,8 +23,9 @@ _TOLERANCE = 1e-3
 _SETTLED = 0.02
 # A tree whose NLL is this share above that of the marginals is given up.
 _WORSE_THAN_MARGINALS = 0.02
-# Under a time limit, a new start may take this share of what is left.
-_START_SHARE = 0.5
+# Under a time limit, a new start may take this share of what is left. Beside its
+# couplings, it takes as long as this many multiply-adds for each entry.
+_START_SHARE, _START_COST = 0.5, 2000
 _STRENGTH_FACTOR = 1.6
 _STRENGTHS = (0.03, 8.0)
 _MOST_SWEEPS = 60
@@ -174,8 +176,9 @@ def hold_out(
 
 def _start_over(trainer: Trainer, budget: Budget, recluster: bool) -> bool:
     """Go on from the product of the marginals, if there is time to make it."""
-    seconds = Couplings.seconds(trainer.task.sizes, len(trainer.rows))
-    if affordable := seconds < _START_SHARE * budget.seconds:
+    cost = Couplings.cost(trainer.task.sizes, len(trainer.rows))
+    cost += _START_COST * sum(map(ar.size, trainer.state.tensors))
+    if affordable := budget.affords(cost / _START_SHARE):
         trainer.start_over(recluster)
     return affordable
 

@@ -12,7 +12,7 @@ of the rows' sum of ``weights / psi * c[k] * a[i] * b[j]``.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .. import kernels
@@ -20,10 +20,13 @@ from ..backends import Array, dtype_of
 from ..search.likelihood import Vectors
 from ..search.pair import normalised
 from ..tree.state import apply_on_axis
+from .history import OnWork
 from .ridge import Ridge
 
 # A pass that lowers the NLL by less than this many nats is an update's last.
 _LEAST_GAIN = 3e-4
+# Eigenvectors of size n take as long as this many times n**3 multiply-adds.
+_EIGENVECTOR_COST = 10
 
 
 def _inner(x: Array, y: Array) -> float:
@@ -91,14 +94,15 @@ class ConjugateGradients:
 
     ridge: Ridge
     max_passes: int
-    on_work: Callable[[], None] = lambda: None
+    on_work: OnWork = lambda cost: None
 
     def __call__(
         self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
     ) -> Array:
         spectra, bases, messages = [], [], []
         for axis, message in enumerate((c, a, b)):
-            self.on_work()
+            size = len(message.array)
+            self.on_work(size**2 * (_EIGENVECTOR_COST * size + len(weights)))
             spectrum, basis = self.ridge.schmidt(tensor, axis, message.is_site)
             tensor = apply_on_axis(basis.conj().T, tensor, axis)
             spectra.append(spectrum)
@@ -115,12 +119,13 @@ class ConjugateGradients:
     def _solve(
         self, tensor: Array, scales: Array, messages: Sequence[Array], weights: Array
     ) -> Array:
-        self.on_work()
+        cost = math.prod(tensor.shape) * len(weights)
+        self.on_work(cost)
         amplitudes = kernels.amplitude(scales * tensor, *messages)
         direction = previous = None
         # The limit on their steps makes real tensors take more of them.
         for _ in range(self.max_passes * (2 if dtype_of(tensor).kind == "f" else 1)):
-            self.on_work()
+            self.on_work(cost)
             factors = kernels.over_amplitudes(amplitudes, weights)
             steepest = scales * kernels.outer(factors, *messages).conj() - tensor
             size = _inner(steepest, steepest)
@@ -134,7 +139,7 @@ class ConjugateGradients:
                 )
                 direction = steepest + max(memory, 0.0) * direction
             previous = steepest
-            self.on_work()
+            self.on_work(cost)
             changes = kernels.amplitude(scales * direction, *messages)
             overlap, length = _inner(tensor, direction), _inner(direction, direction)
             step, gain = _line_search(amplitudes, changes, weights, overlap, length)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import autoray as ar
 import numpy as np
 
 from ..backends import hosted
@@ -24,7 +25,7 @@ from ..tree.truncation import Truncation
 from .clustering import cluster
 from .couplings import Couplings, smoothed_marginal
 from .filling import Filler
-from .history import Budget, History, Record, TimeUp
+from .history import Budget, History, OnWork, Record, TimeUp
 from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
 from .rows import Rows
@@ -34,6 +35,8 @@ from .task import Task
 
 # Validation NLLs that differ by less than this share are a tie.
 _TIE = 5e-4
+# Widening, a few steps and truncating take as long as this many multiply-adds an entry.
+_REFINING_COST = 10_000
 # The training NLL is taken on at most this many rows, or fewer if they have holes.
 _SCORED_ROWS, _SCORED_PARTIAL_ROWS = 16384, 1024
 
@@ -73,7 +76,7 @@ class Recipe(Protocol):
         """How many distinct rows a sweep takes, unless the user has said."""
 
     def sweep(
-        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: Callable[[], None]
+        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: OnWork
     ) -> tuple[Objective, Selection | None]:
         """What a sweep on ``batch`` improves, and how it rewires."""
 
@@ -236,13 +239,13 @@ class Trainer:
         """How many rows those count for."""
         return self.rows.total * self.sweep_rows / len(self.rows)
 
-    def _begin_sweep(self, plan: Plan, on_work: Callable[[], None]) -> None:
+    def _begin_sweep(self, plan: Plan, on_work: OnWork) -> None:
         batch = self._filler.draw(
             self.sweep_rows, lambda: Rooted.from_state(self.state), self.rng
         )
         plan = plan._replace(rewire=plan.rewire and self.rules.rewire)
         objective, self._selection = self.recipe.sweep(self, batch, plan, on_work)
-        self.walk.begin(objective, on_work)
+        self.walk.begin(objective)
         self._sweeping, self._rewirings = True, 0
 
     def _step(self) -> bool:
@@ -261,7 +264,7 @@ class Trainer:
     def step(self) -> bool:
         """Update the next bond. Returns whether it was rewired."""
         if not self._sweeping:
-            self._begin_sweep(Plan(), lambda: None)
+            self._begin_sweep(Plan(), lambda cost: None)
         rewired = self._step()
         if not self.walk.waiting:
             self._end_sweep()
@@ -280,7 +283,7 @@ class Trainer:
                 budget.check_time()
                 self._step()
                 steps += 1
-        budget.count_sweep()
+        budget.count_sweep(hurried=not steps or bool(self.walk.waiting))
         if not steps:
             self._sweeping = False
             return 0
@@ -288,9 +291,10 @@ class Trainer:
 
     def refine(self, steps: int, budget: Budget, widening: float = 1.0) -> None:
         """Anneal all tensors together for ``steps``, or for the time that is left."""
-        if budget.seconds <= 0:
-            return
         state, frozen = self.state, self.rules.frozen
+        if not budget.affords(_REFINING_COST * sum(map(ar.size, state.tensors))):
+            budget.count_sweep(hurried=True)
+            return
         if widening > 1:
             state = widened(state, widening, self.rules.max_bond, frozen, self.rng)
         ridge = Ridge(self.strength, self.rows.total)
