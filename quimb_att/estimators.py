@@ -1,7 +1,7 @@
 """Born trees as scikit-learn estimators."""
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -26,6 +26,7 @@ from .data.arrays import Matrix
 from .data.codes import spans
 from .data.frames import Frame
 from .data.indexed import is_spins
+from .data.text import find_name
 from .io.estimators import SavedEstimator
 from .mixture import BornMixture
 from .training.options import NAMES, TrainingOptions
@@ -79,6 +80,24 @@ def _seed(random_state: RandomState) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
+def _table(X: Any) -> Any:
+    """Return a frame that narwhals and scikit-learn take: not a wrapper or a batch."""
+    X = nw.to_native(X, pass_through=True)
+    pa = nw.dependencies.get_pyarrow()
+    return pa.table(X) if pa and isinstance(X, pa.RecordBatch) else X
+
+
+def _in_order(X: Any, names: Sequence[Hashable]) -> Any:
+    """Return those of these columns that the frame has, in this order."""
+    own = Frame(X).sites
+    if tuple(own) == tuple(names):
+        return X
+    places = {name: place for place, name in enumerate(own)}
+    order = [places[name] if name in places else find_name(name, own) for name in names]
+    frame = nw.from_native(_table(X), eager_only=True)
+    return frame[:, [place for place in order if place >= 0]].to_native()
+
+
 def _holds_bits(X: np.ndarray) -> bool:
     def takes_only(low: int) -> bool:
         pieces = (X[rows] for rows in spans(*X.shape))
@@ -114,7 +133,9 @@ class _BornEstimator(SavedEstimator):
         is_frame = Frame.accepts(X) and len(X.shape) == 2
         if is_frame and (reset or self.model_.schema.dtypes):
             # The schema matches columns by name, where scikit-learn wants one order.
-            return validate_data(self, X, skip_check_array=True) if reset else X
+            return validate_data(self, _table(X), skip_check_array=True) if reset else X
+        if is_frame and set(Frame(X).sites) == set(range(self.n_features_in_)):
+            X = _in_order(X, range(self.n_features_in_))
         if isinstance(X, np.ma.MaskedArray):
             numeric = X.dtype.kind in "biuf"
             X = np.ma.filled(X.astype(float if numeric else object), np.nan)
@@ -265,7 +286,7 @@ class BornTreeClassifier(ClassifierMixin, _BornEstimator):
     def _joined(self, X: Any, labels: np.ndarray) -> Any:
         """Return ``X`` with the label's column added."""
         if Frame.accepts(X):
-            frame = nw.from_native(X, eager_only=True)
+            frame = nw.from_native(_table(X), eager_only=True)
             library = frame.implementation
             column = nw.new_series(self.label_site_, labels, backend=library)
             return frame.with_columns(column).to_native()
@@ -331,9 +352,6 @@ class BornTreeImputer(OneToOneFeatureMixin, TransformerMixin, _BornEstimator):
         X = self._check(X)
         seed = _seed(self.random_state)
         filled = self.model_.impute(X, method=self.strategy, seed=seed)
-        if not (Frame.accepts(X) and self._inputs):
-            return filled
         # Later steps of a pipeline take the columns by position.
-        places = {name: place for place, name in enumerate(Frame(X).sites)}
-        order = [places[name] for name in self._inputs if name in places]
-        return nw.from_native(filled, eager_only=True)[:, order].to_native()
+        by_name = Frame.accepts(X) and self._inputs
+        return _in_order(filled, self._inputs) if by_name else filled

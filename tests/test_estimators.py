@@ -2,9 +2,11 @@
 
 import pickle
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from enumeration import conditioned, dense_table, observed, summed_to
 from scipy import stats
@@ -17,6 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from quimb_att import datasets
 from quimb_att.estimators import BornTreeClassifier, BornTreeDensity, BornTreeImputer
+from quimb_att.search.walk import Walk
 
 QUICK = {"n_trees": 1, "max_bond": 4, "max_sweeps": 3, "random_state": 0}
 
@@ -163,3 +166,55 @@ def test_class_probabilities_equal_the_dense_conditional(n_trees):
     rows[0] = np.nan
     joint = np.array([summed_to(conditioned(table, observed(r)), [5]) for r in rows])
     assert np.allclose(model.predict_proba(rows), joint / joint.sum(1, keepdims=True))
+
+
+KINDS = [BornTreeDensity, BornTreeClassifier, BornTreeImputer]
+
+
+def answer(model, X):
+    names = ("predict_proba", "transform", "score_samples")
+    return next(getattr(model, name) for name in names if hasattr(model, name))(X)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n_trees", [1, 2])
+@pytest.mark.parametrize("fault", [KeyboardInterrupt, ValueError])
+def test_a_refit_that_fails_raises_and_leaves_the_estimator(
+    kind, n_trees, fault, monkeypatch
+):
+    X, y = pets(200)
+    model = kind(**QUICK | {"n_trees": n_trees}).fit(X, y)
+    before = dict(vars(model))
+
+    def step(*_):
+        raise fault
+
+    monkeypatch.setattr(Walk, "step", step)
+    with pytest.raises(fault):
+        model.fit(X.assign(legs=X.chip), y.str.upper())
+    assert vars(model).keys() == before.keys()
+    assert all(value is before[name] for name, value in vars(model).items())
+
+
+@pytest.mark.parametrize("fit_on", [pd.DataFrame, np.array])
+def test_the_imputer_matches_numbered_columns_by_name(fit_on):
+    frame = pd.DataFrame(
+        np.random.default_rng(0).integers(2, size=(100, 3)) + 10.0 * np.arange(3)
+    )
+    model = BornTreeImputer(**QUICK).set_output(transform="pandas").fit(fit_on(frame))
+    filled = model.transform(frame.mask(frame % 10 == 1)[[2, 0, 1]])
+    assert (filled.mean() // 10).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    "form", [pa.RecordBatch.from_pandas, nw.from_native, pl.from_pandas]
+)
+def test_any_librarys_columns_are_matched_by_name(kind, form):
+    X, y = pets(200)
+    model = kind(**QUICK).fit(form(X), y)
+    other = X[["chip", "sound", "kilos"]].rename(columns={"sound": "sound "})
+    found, expected = answer(model, form(other)), answer(model, X)
+    if kind is BornTreeImputer:
+        found, expected = nw.from_native(found).rows(), nw.from_native(expected).rows()
+    np.testing.assert_array_equal(found, expected)

@@ -40,6 +40,18 @@ _DAMAGE = (
 PathLike = str | os.PathLike[str]
 
 
+def checked_target(path: PathLike) -> Path:
+    """The file that ``path`` leads to, if one can be saved there."""
+    target = Path(os.path.realpath(path))
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot save to {path}: it is not a regular file.")
+    if not os.access(target.parent, os.W_OK):
+        raise PermissionError(f"Cannot save to {path}: its folder is not writable.")
+    return target
+
+
 def write_archive(
     path: PathLike, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]
 ) -> None:
@@ -70,11 +82,7 @@ def write_archive(
         },
         default=serial.dump,
     )
-    target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: its folder does not exist.")
-    if target.exists() and not target.is_file():
-        raise OSError(f"Cannot save to {path}: it is not a regular file.")
+    target = checked_target(path)
     draft = target.with_name(f".{target.name[:40]}.{uuid.uuid4().hex[:12]}.tmp")
     try:
         with open(draft, "xb") as file:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import os
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +12,7 @@ import numpy as np
 from ..data import Encoded, Schema
 from ..inference.forest import Forest
 from ..io import PathLike, load
+from ..io.archive import checked_target
 from .task import Task
 
 # Enough to rank two models that differ by more than a sweep gains.
@@ -39,13 +38,7 @@ class Checkpoint:
     def __init__(self, path: PathLike | None, task: Task) -> None:
         self.path, self._task, self._surpassed = path, task, False
         if path is not None:
-            target = Path(os.path.realpath(path))
-            if not target.parent.is_dir():
-                raise FileNotFoundError(
-                    f"Cannot save to {path}: its folder does not exist."
-                )
-            if target.is_dir() or not os.access(target.parent, os.W_OK):
-                raise OSError(f"Cannot save to {path}: it is not a writable file.")
+            checked_target(path)
 
     def _nll(self, model: Saveable) -> float:
         task = self._task

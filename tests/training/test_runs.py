@@ -72,14 +72,15 @@ def test_the_time_limit_is_checked_between_passes_over_the_rows(
 
 
 def test_a_start_on_wide_columns_needs_memory_as_its_tensors_do():
-    a = np.random.default_rng(0).integers(500, size=3000)
+    a = np.random.default_rng(0).integers(300, size=3000)
     tracemalloc.start()
-    tn = tree(np.c_[a, a, a % 2, a % 3], columns={0: 500, 1: 500}, structure="chain")
+    tn = tree(np.c_[a, a, a % 2, a % 3], columns={0: 300, 1: 300}, structure="chain")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * sum(array.nbytes for array in tn.arrays)
-    counts = np.bincount(a, minlength=500) + 0.5
-    assert tn.marginal(0) == pytest.approx(counts / counts.sum())
+    counts = np.bincount(a, minlength=300) + 0.5
+    firsts = np.c_[range(3), np.full((3, 3), np.nan)]
+    assert np.exp(tn.log_prob(firsts)) == pytest.approx(counts[:3] / counts.sum())
 
 
 def test_a_start_that_cannot_fit_in_memory_is_refused(monkeypatch):

@@ -61,13 +61,14 @@ def paper_step(tn):
         (lambda tn: tn.optimize(SPINS, max_sweeps=3, seed=0), "svd:leading"),
         (paper_step, "svd:leading"),
         (lambda tn: att.reconnect(tn, tn.inner_inds()[0], 1), None),
-        (lambda tn: tn.disentangle_(max_bond=16, seed=0), "svd"),
+        (lambda tn: tn.disentangle_(seed=0), "svd"),
         (lambda tn: tn.to_mps(), "svd"),
         (lambda tn: tn + rough_tree([2] * 8, seed=1), "svd"),
     ],
 )
 def test_everything_that_rewires_reaches_quimbs_split(call, method, monkeypatch):
-    methods, ranks = set(), set()
+    methods, ranks, tn = set(), set(), rough_tree([2] * 8)
+    att.reconnect(tn, tn.inner_inds()[0], 1)
     array_split, split = decomp.array_split, moves.split
 
     def quimbs(matrix, **options):
@@ -80,7 +81,7 @@ def test_everything_that_rewires_reaches_quimbs_split(call, method, monkeypatch)
 
     monkeypatch.setattr(decomp, "array_split", quimbs)
     monkeypatch.setattr(moves, "split", ours)
-    call(rough_tree([2] * 8))
+    call(tn)
     assert method in methods and 4 in ranks
 
 
