@@ -19,11 +19,12 @@ Array: TypeAlias = np.ndarray
 DEVICE_TYPES = {"cuda"}
 """Trees on any other device, which may lack doubles, are worked on by the CPU."""
 
+_NUMPY = (np.ndarray, np.generic)
 _SINGLES = {np.dtype(np.float64): np.float32, np.dtype(np.complex128): np.complex64}
 
 
 def on_host(array: object) -> bool:
-    return isinstance(array, np.ndarray | np.generic)
+    return isinstance(array, _NUMPY)
 
 
 def dtype_of(array: Array) -> np.dtype:
@@ -33,6 +34,8 @@ def dtype_of(array: Array) -> np.dtype:
 
 def astype(array: Array, dtype: DTypeLike) -> Array:
     """The array in this dtype. It is copied only if that is another."""
+    if on_host(array):
+        return array.astype(dtype, copy=False)
     name = np.dtype(dtype).name
     return array if ar.get_dtype_name(array) == name else ar.astype(array, name)
 

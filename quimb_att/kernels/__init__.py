@@ -51,6 +51,7 @@ choose = _either(rowwise.choose, portable.choose)
 pointwise_information = _either(
     rowwise.pointwise_information, portable.pointwise_information
 )
+blend = _either(factor.blend, portable.blend)
 inner = _either(factor.inner, portable.inner)
 eigenvalues = _either(factor.eigenvalues, portable.eigenvalues)
 isometry = _either(factor.isometry, portable.isometry)

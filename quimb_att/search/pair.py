@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from .. import kernels
 from ..backends import Array
 from ..tree import moves
+from ..tree.state import apply_on_axis
 from ..tree.truncation import Truncation
 
 Message: TypeAlias = Any
@@ -101,8 +102,7 @@ class Pair:
         """The same state with the centre on the other tensor."""
         (centre, a, b), (isometry, c, d) = self.centre, self.isometry
         rest, rows = kernels.isometry(centre)
-        moved = rest.T @ isometry.reshape(len(isometry), -1)
-        moved = moved.reshape(-1, *isometry.shape[1:])
+        moved = apply_on_axis(rest.T, isometry, 0)
         return Pair(Half(moved, c, d), Half(rows, a, b), self._send)
 
     def spectrum(self) -> tuple[Array, Array]:

@@ -42,9 +42,8 @@ class FixedRate:
     def __call__(
         self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
     ) -> Array:
-        slope = kernels.slope(tensor, c.array, a.array, b.array, weights).conj()
-        rate = 2 * self.learning_rate
-        return normalised(rate * slope + (1 - rate) * tensor)
+        slope = kernels.slope(tensor, c.array, a.array, b.array, weights)
+        return kernels.blend(tensor, slope, 2 * self.learning_rate)
 
 
 def _line_search(

@@ -48,6 +48,18 @@ def test_local_kernels_equal_numpy(shape, rows, dtype, seed):
     check_local_kernels(shape, rows, dtype, seed)
 
 
+@given(shapes, dtypes, st.integers(0, 9), st.sampled_from([1.0, 1e-12, 1e-36]), seeds)
+def test_an_isometry_spans_rows_of_any_rank_and_scale(shape, dtype, rank, scale, seed):
+    rng = np.random.default_rng(seed)
+    tensor = gaussian(shape, dtype, rng) * (rng.random(shape) < 0.7)
+    tensor[rank:] = tensor[:1] * (rank > 0)
+    tensor[-1] *= scale
+    rest, q = kernels.isometry(tensor)
+    rows, close = q.reshape(len(q), -1), {"atol": 200 * np.finfo(dtype).eps}
+    assert_allclose(rows @ rows.conj().T, np.eye(len(rows)), **close)
+    assert_allclose(np.tensordot(rest, q, 1), tensor, **close)
+
+
 def test_rows_shared_between_threads():
     check_local_kernels((16, 15, 17), 3001, "complex128", 0)
 

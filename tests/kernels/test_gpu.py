@@ -67,6 +67,8 @@ def test_each_kernel_equals_its_twin(device, dtype, monkeypatch):
         (kernels.message, tensor, a, b, False),
         (lambda *x: unit_rows(to_host(kernels.message(*x))), tensor, a, b),
         (kernels.amplitude, tensor, c, a, b),
+        (kernels.blend, tensor, normal(3, 4, 5), 0.3),
+        (kernels.eigenvalues, a @ a.conj().T),
         (kernels.squared, tensor, b),
         (kernels.outer, c[0], c, a, b),
         (kernels.slope, tensor, c, a, b, weights),

@@ -152,3 +152,8 @@ def eigenvalues(gram: Array) -> Array:
 
 def inner(x: Array, y: Array) -> float:
     return (x.conj() * y).real.sum()
+
+
+def blend(x: Array, y: Array, share: float) -> Array:
+    total = (1 - share) * x + share * y.conj()
+    return total * inner(total, total) ** -0.5
