@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,7 +22,6 @@ from .interop import export
 from .interop.circuit import tree_to_circuit
 from .interop.convert import tree_from_tn
 from .interop.mps import tree_to_mps
-from .interop.ordered import OrderedMPS
 from .interop.pytree import register_with_jax
 from .interop.vector import TreeVector
 from .io import Packed, Saved
@@ -30,7 +29,7 @@ from .io.trees import pack_tree, unpack_tree
 from .kernels import serial_blas
 from .limits import Seed, check_bond, check_count
 from .queries import Queries
-from .search import Objective, sweeps
+from .search import sweeps
 from .training.driver import train
 from .training.history import Record
 from .training.options import TrainingOptions
@@ -42,7 +41,6 @@ from .tree.rooted import Rooted
 from .tree.structures import Structure, fixed_topology
 
 if TYPE_CHECKING:
-    import networkx as nx
     from matplotlib.axes import Axes
 
 _PICTURE_SAMPLES = 1024
@@ -240,25 +238,6 @@ class BornTree(Saved, Queries, TreeVector):
         self._train(data, TrainingOptions.read(options))
         return self
 
-    def sweep(
-        self, objective: Objective, *, inplace: bool = False, **options: Any
-    ) -> Self:
-        """Walk over the bonds for an objective of your own. The result has norm one.
-
-        Parameters
-        ----------
-        objective : Objective
-        inplace : bool
-        **options
-            ``sweeps``, by default 1; and ``score``, by default ``"entropy"``,
-            ``rewire``, ``frozen`` and ``seed``, as in :class:`TrainingOptions`.
-        """
-        tn = self if inplace else self.copy()
-        sweeps.sweep(tn, objective, **options)
-        return tn
-
-    sweep_ = functools.partialmethod(sweep, inplace=True)
-
     def bond_mutual_information(
         self,
         data: Any = None,
@@ -312,43 +291,14 @@ class BornTree(Saved, Queries, TreeVector):
             inds[edge]: value for edge, value in bond_entropies(self._rooted()).items()
         }
 
-    def bipartitions(
-        self,
-    ) -> Mapping[str, tuple[frozenset[Hashable], frozenset[Hashable]]]:
-        """Each inner bond's name, and the two sets of sites that it separates."""
-        return export.bipartitions(self)
-
-    def to_networkx(self, bond_values: Mapping[str, float] | None = None) -> nx.Graph:
-        """The structure as a graph, with ``bond_values`` on its edges."""
-        return export.to_networkx(self, bond_values)
-
-    def to_newick(self, bond_values: Mapping[str, float] | None = None) -> str:
-        """The structure as Newick text, with ``bond_values`` as branch lengths."""
-        return export.to_newick(self, bond_values)
-
-    def to_mps(self, **options: Any) -> OrderedMPS:
-        """The state as a quimb MPS, exactly by default.
-
-        Parameters
-        ----------
-        **options
-            ``max_bond``, which large trees need, a relative ``cutoff``, and the
-            ``order`` of the sites: by default ``"sites"``, as they stand; ``"auto"``
-            to follow the tree's branches; or a sequence.
-        """
-        return tree_to_mps(self, **options)
-
-    def to_circuit(self) -> qtn.Circuit:
-        """A quimb circuit that prepares the state, for sites of two states."""
-        return tree_to_circuit(self)
-
-    def disentangle(self, *, inplace: bool = False, **options: Any) -> Self:
-        """Rewire to lower the bonds' entanglement, with no data.
-
-        The options are ``max_bond``, ``cutoff``, ``max_sweeps`` and ``seed``.
-        """
-        return sweeps.disentangle(self if inplace else self.copy(), **options)
-
+    bipartitions = export.bipartitions
+    to_networkx = export.to_networkx
+    to_newick = export.to_newick
+    to_mps = tree_to_mps
+    to_circuit = tree_to_circuit
+    sweep = sweeps.sweep
+    sweep_ = functools.partialmethod(sweep, inplace=True)
+    disentangle = sweeps.disentangle
     disentangle_ = functools.partialmethod(disentangle, inplace=True)
 
     def draw(self, color: Any = None, *, data: Any = None, **options: Any) -> Any:

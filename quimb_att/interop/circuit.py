@@ -37,10 +37,7 @@ def tree_to_circuit(tn: qtn.TensorNetworkGenVector) -> qtn.Circuit:
     Each tensor becomes one dense unitary on ``2 * ceil(log2(bond))`` qubits or
     fewer, from the middle of the tree outwards. No ancilla is needed.
 
-    Parameters
-    ----------
-    tn : TensorNetworkGenVector
-        With two states a site, and bonds of at most 64.
+    Sites must have two states, and bonds at most 64.
 
     Returns
     -------

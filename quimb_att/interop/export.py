@@ -104,7 +104,6 @@ def to_networkx(
 
     Parameters
     ----------
-    tn : TensorNetworkGenVector
     bond_values : mapping of str to float, optional
         Index name to BMI, stored as the edge attribute ``bmi``.
 
@@ -149,7 +148,6 @@ def to_newick(
 
     Parameters
     ----------
-    tn : TensorNetworkGenVector
     bond_values : mapping of str to float, optional
         Index name to BMI, written as branch lengths.
     """

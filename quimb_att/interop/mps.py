@@ -108,7 +108,6 @@ def tree_to_mps(
 
     Parameters
     ----------
-    tn : TensorNetworkGenVector
     max_bond : int, optional
         Large trees need it: a chain's bonds grow as a power of the tree's.
     cutoff : float

@@ -2,7 +2,7 @@
 
 from ..tree.truncation import Truncation
 from .leaves import Leaf, OneHot
-from .likelihood import Batch, Likelihood, Solver, Vectors
+from .likelihood import Batch, FixedRate, Likelihood, Solver, Vectors
 from .objective import Objective
 from .pair import Branch, Half, Merged, Pair
 from .scores import Candidate, Score
@@ -11,6 +11,7 @@ __all__ = [
     "Batch",
     "Branch",
     "Candidate",
+    "FixedRate",
     "Half",
     "Leaf",
     "Likelihood",

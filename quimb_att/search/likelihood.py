@@ -38,6 +38,22 @@ class Solver(Protocol):
 
 
 @dataclass(frozen=True)
+class FixedRate:
+    """One step of plain gradient descent, as in the paper.
+
+    At norm one the gradient is ``2 * (tensor - conj(slope))``.
+    """
+
+    learning_rate: float
+
+    def __call__(
+        self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
+    ) -> Array:
+        slope = kernels.slope(tensor, c.array, a.array, b.array, weights)
+        return kernels.blend(tensor, slope, 2 * self.learning_rate)
+
+
+@dataclass(frozen=True)
 class Batch:
     """Complete rows, on the device of the tensors.
 

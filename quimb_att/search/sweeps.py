@@ -44,8 +44,19 @@ def sweep(
     rewire: bool = True,
     frozen: Iterable[Iterable[Hashable]] = (),
     seed: Seed = None,
-) -> None:
-    """Walk over ``tn`` in place: see ``BornTree.sweep``."""
+    inplace: bool = False,
+) -> qtn.TensorNetworkGenVector:
+    """Walk over the bonds for an objective of your own. The result has norm one.
+
+    Parameters
+    ----------
+    objective : Objective
+    sweeps : int
+        Each reaches every bond once.
+    score, rewire, frozen, seed
+        As in :class:`TrainingOptions`.
+    inplace : bool
+    """
     selection = Selection(read_score(score), ROUNDING) if rewire else None
     state = read_state(tn, resident)
     fixed = Frozen.of(state, tn.sites, read_groups(frozen))
@@ -53,7 +64,9 @@ def sweep(
     with serial_blas():
         for _ in range(check_count("sweeps", sweeps)):
             _sweep(walk, objective, selection)
+    tn = tn if inplace else tn.copy()
     write_state(tn, fixed.restore(walk.state.salvaged()))
+    return tn
 
 
 def disentangle(
@@ -63,8 +76,9 @@ def disentangle(
     cutoff: float = DEFAULT_CUTOFF,
     max_sweeps: int = 200,
     seed: Seed = None,
+    inplace: bool = False,
 ) -> qtn.TensorNetworkGenVector:
-    """Rewire a tree in place to lower the entanglement entropy on its bonds.
+    """Rewire to lower the entanglement entropy on the bonds, with no data.
 
     Each bond in turn takes the least entangled of its three pairings. The
     search is local, so different seeds may end in different trees. The vector
@@ -72,7 +86,6 @@ def disentangle(
 
     Parameters
     ----------
-    tn : TensorNetworkGenVector
     max_bond : int, optional
         The result's largest bond, by default the largest that the state needs
         now. The search makes no move that would have to discard weight to stay
@@ -82,11 +95,7 @@ def disentangle(
     max_sweeps : int
         The search stops earlier once it finds no better tree.
     seed : int or numpy.random.Generator, optional
-
-    Returns
-    -------
-    TensorNetworkGenVector
-        ``tn`` itself.
+    inplace : bool
     """
     final = Truncation(max_bond, cutoff)
     check_count("max_sweeps", max_sweeps, 0)
@@ -115,5 +124,6 @@ def disentangle(
         elif idle >= PATIENCE or min(gaps, default=math.inf) > tolerance:
             break
     compress(best, final)
+    tn = tn if inplace else tn.copy()
     write_state(tn, best)
     return tn

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..backends import Array, contiguous
 from ..limits import check_memory
-from ..search.likelihood import Batch, Likelihood, Vectors
+from ..search.likelihood import Batch, FixedRate, Likelihood, Vectors
 from ..search.pair import Merged, Pair
 from ..search.scores import ROUNDING, Selection, is_users
 from ..tree.random import feasible_sizes, n_entries
@@ -18,7 +18,6 @@ from ..tree.state import TreeState, to_front
 from ..tree.truncation import Truncation
 from .history import Budget, OnWork
 from .rows import Rows
-from .solver import FixedRate
 from .trainer import Plan, Recipe, Rules, Trainer
 
 # Ten updates of each of a split's two tensors.

@@ -33,19 +33,6 @@ def _inner(x: Array, y: Array) -> float:
     return float(kernels.inner(x, y))
 
 
-@dataclass(frozen=True)
-class FixedRate:
-    """One step of plain gradient descent, as in the paper."""
-
-    learning_rate: float
-
-    def __call__(
-        self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
-    ) -> Array:
-        slope = kernels.slope(tensor, c.array, a.array, b.array, weights)
-        return kernels.blend(tensor, slope, 2 * self.learning_rate)
-
-
 def _line_search(
     amplitudes: Array,
     changes: Array,

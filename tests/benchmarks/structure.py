@@ -37,13 +37,13 @@ def structure():
             "draw, to a PNG": picture,
             "save and load": lambda tn: (tn.save(path), att.load(path)),
             "norm": lambda tn: tn.norm(),
-            "canonize": lambda tn: tn.canonize(0),
-            "compress": lambda tn: tn.compress(max_bond=3),
+            "canonize": lambda tn: tn.canonize(0, inplace=False),
+            "compress": lambda tn: tn.compress(max_bond=3, inplace=False),
             "gate": lambda tn: tn.gate(swap, (0, 1), contract="split"),
             "sum": lambda tn: tn + tn,
             "disentangle, 1 sweep": lambda tn: tn.disentangle(max_bond=4, max_sweeps=1),
             "from_tn": att.BornTree.from_tn,
-            "to_mps, bond 16": lambda tn: tn.to_mps(max_bond=16),
+            "to_mps, bond 16": lambda tn: tn.to_mps(max_bond=16, order="auto"),
             "to_circuit": lambda tn: tn.to_circuit(),
         }
         print_row("Feature", *(f"{n:,} sites" for n in SITES))

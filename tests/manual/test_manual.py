@@ -88,4 +88,14 @@ def test_the_reference_holds_every_public_name():
         for module, names in lazy.items()
         for name in [*module.__all__, *names]
     }
-    assert public - listed == {"quimb_att.datasets"}
+    assert public - listed == {"quimb_att.datasets", "quimb_att.search"}
+
+
+def test_each_example_of_an_extension_is_short_and_stands_alone():
+    snippets = [
+        match["code"] for match in SNIPPET.finditer(read(DOCS / "extending.md"))
+    ]
+    assert len(snippets) >= 3
+    for code in snippets:
+        assert code.count("\n") <= 20
+        exec(code, {})

@@ -37,7 +37,7 @@ def test_shuffled_bell_pairs_end_with_no_entangled_bond(seed, dtype):
     mps = bell_mps(np.random.default_rng(seed).permutation(14).reshape(-1, 2), dtype)
     assert mps.max_bond() >= 8
     tn = tree_from_tn(mps)
-    assert disentangle(tn, seed=seed) is tn
+    assert disentangle(tn, inplace=True, seed=seed) is tn
     assert {tn.ind_size(bond) for bond in tn.inner_inds()} == {1}
     assert_same_vector(dense(tn), dense(mps), 1e-5)
     assert_tags_follow_sites(tn)
@@ -53,7 +53,7 @@ def test_a_long_chain_of_bell_pairs():
 def test_a_hidden_tree_is_found_again():
     truth = rough_tree([2] * 10, 2, seed=3)
     tn = tree_from_tn(tree_to_mps(truth, order="sites"))
-    disentangle(tn, max_bond=2, seed=0)
+    disentangle(tn, inplace=True, max_bond=2, seed=0)
     assert set(bipartitions(tn).values()) == set(bipartitions(truth).values())
     assert_same_vector(dense(tn), dense(truth))
 
@@ -63,12 +63,12 @@ def test_a_ground_state_loses_entanglement_and_nothing_else():
     dmrg.solve()
     tn = tree_from_tn(dmrg.state)
     before, twin = total_entropy(tn), tn.copy()
-    disentangle(tn, seed=0)
+    disentangle(tn, inplace=True, seed=0)
     assert total_entropy(tn) < before - 0.1
     sides = {side for cut in bipartitions(tn).values() for side in cut}
     assert {frozenset({i, i + 1}) for i in range(0, 10, 2)} <= sides
     assert_same_vector(dense(tn), dense(dmrg.state), 1e-8)
-    assert bipartitions(disentangle(twin, seed=0)) == bipartitions(tn)
+    assert bipartitions(disentangle(twin, inplace=True, seed=0)) == bipartitions(tn)
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])
@@ -76,7 +76,7 @@ def test_tiny_trees_are_left_alone(n):
     tn = rough_tree([2] * n)
     assert_same_vector(dense(disentangle(tn.copy())), dense(tn))
     with pytest.raises(ValueError, match="max_bond"):
-        disentangle(tn, max_bond=0)
+        disentangle(tn, inplace=True, max_bond=0)
 
 
 def test_by_default_no_bond_outgrows_the_states_largest():

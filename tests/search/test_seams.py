@@ -11,11 +11,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quimb_att as att
-from quimb_att.search import Batch, Likelihood, Truncation
+from quimb_att.search import Batch, FixedRate, Likelihood, Truncation
 from quimb_att.search.objective import SameState
 from quimb_att.search.scores import Selection
 from quimb_att.search.walk import Walk
-from quimb_att.training.solver import FixedRate
 from quimb_att.tree.network import read_state
 
 PAIRS = np.repeat(np.random.default_rng(0).integers(2, size=(600, 4)), 2, axis=1)

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from quimb_att.search import Vectors
+from quimb_att.search import FixedRate, Vectors
 from quimb_att.search.pair import normalised
 from quimb_att.training.ridge import Ridge
-from quimb_att.training.solver import ConjugateGradients, FixedRate
+from quimb_att.training.solver import ConjugateGradients
 from quimb_att.tree.random import gaussian
 
 SHAPE = (3, 2, 4)
