@@ -1,5 +1,7 @@
 """Synthetic data whose true structure and likelihood are known."""
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,15 +10,11 @@ from .limits import Seed, check_count
 __all__ = ["bayesian_network", "ising_ring", "ising_ring_log_prob", "random_patterns"]
 
 
-def _path(*variables: int) -> list[tuple[int, int]]:
-    return [(variables[i], variables[i + 1]) for i in range(len(variables) - 1)]
-
-
 # Every arrow points at a higher number, so variables can be drawn in order.
 _ARROWS = {
-    "chain": _path(*range(16)),
-    "branching": _path(*range(12)) + _path(6, *range(12, 17)),
-    "collision": _path(*range(5), 10) + _path(*range(5, 17)),
+    "chain": [*pairwise(range(16))],
+    "branching": [*pairwise(range(12)), *pairwise([6, *range(12, 17)])],
+    "collision": [*pairwise([*range(5), 10]), *pairwise(range(5, 17))],
 }
 
 

@@ -16,11 +16,13 @@ from .canvas import PLAIN_TEXT, add_colour_bar, new_axes
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from ..training.history import Record
+
 _TRAIN, _VALID, _GREY = "#0072b2", "#d55e00", "#888888"
 
 
 def draw_history(
-    history: Iterable[Any], ax: Axes | None = None, *, x: str = "sweep"
+    history: Iterable[Record], ax: Axes | None = None, *, x: str = "sweep"
 ) -> Axes:
     """Draw the learning curve, with rewirings as bars and stages marked.
 

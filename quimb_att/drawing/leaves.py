@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,13 +14,17 @@ from .canvas import PLAIN_TEXT, add_colour_bar
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.typing import ColorType
+
+PerSite = Mapping[Any, Hashable] | Collection[Hashable]
+"""A value for some sites by name, or for every site in order."""
 
 MAX_LEGEND_ENTRIES = 20
 SMALLEST_FONT, LARGEST_FONT = 5.0, 10.0
 _UNGROUPED = "#777777"
 
 
-def per_site(values: Any, sites: Sequence[Hashable], name: str) -> list[Any]:
+def per_site(values: Any, sites: Sequence[Hashable], name: str) -> list[Hashable]:
     """One value a site, from a mapping or a sequence; None where there is none."""
     keys = set(values.keys()) if hasattr(values, "keys") else None
     # Only a series that names no site at all is read by position.
@@ -76,7 +80,7 @@ def draw_dots(
         _add_legend(ax, colours)
 
 
-def _add_legend(ax: Axes, colours: dict[Any, Any]) -> None:
+def _add_legend(ax: Axes, colours: Mapping[Hashable, ColorType]) -> None:
     from matplotlib.lines import Line2D
 
     longest = max(len(str(name)) for name in colours)
@@ -100,7 +104,7 @@ def _add_legend(ax: Axes, colours: dict[Any, Any]) -> None:
         ax.add_artist(tags_legend)
 
 
-def label_room(names: Sequence[Any], font_size: float) -> float:
+def label_room(names: Sequence[Hashable], font_size: float) -> float:
     """About how many points the longest name takes."""
     lengths = (len(str(name)) for name in names if name is not None)
     return 0.62 * font_size * max(lengths, default=0)
@@ -109,7 +113,7 @@ def label_room(names: Sequence[Any], font_size: float) -> float:
 def draw_names(
     ax: Axes,
     segments: np.ndarray,
-    names: Sequence[Any],
+    names: Sequence[Hashable],
     gap: float,
     **text_options: Any,
 ) -> None:

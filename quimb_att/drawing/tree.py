@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from .layout import edge_segments, radial_layout
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.colors import Colormap
 
 _quimb_draw = qtn.TensorNetwork.draw
 _LAYOUT_OPTIONS = {
@@ -50,11 +51,11 @@ _GREY = "#999999"
 def draw_tree(
     tn: qtn.TensorNetworkGenVector,
     bond_values: Mapping[str, float] | None = None,
-    color: Any = None,
+    color: str | Sequence[str] | None = None,
     *,
-    groups: Any = None,
-    labels: Any = "auto",
-    cmap: Any = None,
+    groups: leaves.PerSite | None = None,
+    labels: leaves.PerSite | bool | None = "auto",
+    cmap: str | Colormap | None = None,
     value_label: str = "bond mutual information (nats)",
     ax: Axes | None = None,
     **quimb_options: Any,
@@ -159,7 +160,7 @@ def _positions(
     layout: Layout,
     options: dict[str, Any],
     radial: bool,
-) -> dict[Any, Any]:
+) -> dict[int | str, tuple[float, float]]:
     """A point for each tensor id and site index, as quimb's ``pos`` has."""
     if not radial:
         # quimb rescales a given mapping in place.
@@ -171,8 +172,8 @@ def _positions(
 
 
 def _names(
-    tn: qtn.TensorNetworkGenVector, labels: Any, options: dict[str, Any]
-) -> list[Any]:
+    tn: qtn.TensorNetworkGenVector, labels: object, options: dict[str, Any]
+) -> list[Hashable]:
     if isinstance(labels, str) and labels == "auto":
         # With these, quimb writes the indices where the names would go.
         labels = options.get("show_inds") not in (True, "outer", "all", "bond-size")
@@ -206,7 +207,7 @@ def _draw_edges(
     segments: np.ndarray,
     values: dict[int, float],
     pitch: float,
-    cmap: Any,
+    cmap: str | Colormap | None,
     caption: str,
     options: dict[str, Any],
 ) -> None:
@@ -248,12 +249,12 @@ def _draw_edges(
 
 def _fit_names(
     rays: np.ndarray,
-    names: list[Any],
+    names: list[Hashable],
     pitch: float,
     half: float,
     may_skip: bool,
     options: dict[str, Any],
-) -> tuple[float, list[Any]]:
+) -> tuple[float, list[Hashable]]:
     """The largest font size that fits, and the names that it leaves room for."""
     named = sum(name is not None for name in names)
     size = min(0.85 * pitch * len(names) / max(named, 1), leaves.LARGEST_FONT)
