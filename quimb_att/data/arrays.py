@@ -7,8 +7,12 @@ from typing import Any
 import autoray as ar
 import numpy as np
 
+from ..backends import to_host, values_to_backend
 from .cells import Cells, from_numbers, from_objects, is_missing
 from .codes import MAX_COLUMNS
+
+# In microseconds, how far nanosecond times reach: from the year 1677 to 2262.
+NS_REACH = 2**63 // 1000
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
@@ -22,17 +26,34 @@ def check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def can_hold(dtype: np.dtype, values: np.ndarray) -> bool:
-    """Whether ``dtype`` stores ``values`` with no loss but a float's rounding."""
-    if dtype.kind in "fO" or values.size == 0:
-        return dtype.kind == "O" or values.dtype.kind in "biuf"
-    if values.dtype.kind not in "biuf" or dtype.kind not in "biu":
-        return dtype.kind == values.dtype.kind != "U"
-    return bool((cast(values, dtype) == values).all())
+def widened(dtype: np.dtype, values: np.ndarray, exact: bool) -> np.dtype:
+    """Return ``dtype``, or a wider one if it cannot hold ``values``.
+
+    Only ``exact`` values widen a float, if they are whole, or nanosecond times.
+    """
+    if not values.size:
+        return dtype
+    if exact and dtype in ("M8[ns]", "m8[ns]") and values.dtype.kind == dtype.kind:
+        coarse = values.astype(dtype.kind + "8[us]")
+        fits = abs(coarse.view(np.int64)).max() <= NS_REACH + 1
+        return dtype if fits else coarse.dtype
+    if not {dtype.kind, values.dtype.kind} <= set("biuf"):
+        return dtype if dtype.kind == values.dtype.kind != "U" else np.dtype(object)
+    for kind in (dtype, np.result_type(dtype, values.dtype)):
+        with np.errstate(invalid="ignore"):
+            kept = values[exact & (values % 1 == 0)] if kind.kind == "f" else values
+            # There and back, since a comparison would itself round large integers.
+            if (cast(kept, kind).astype(kept.dtype) == kept).all():
+                return kind
+    return np.dtype(object)
 
 
 def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Return the numbers of ``dtype`` that are nearest to ``values``."""
+    """Return the numbers or times of ``dtype`` that are nearest to ``values``."""
+    if dtype in ("M8[ns]", "m8[ns]") and values.dtype.kind == dtype.kind:
+        ticks = values.astype(dtype.kind + "8[us]").view(np.int64)
+        last = np.sign(ticks) * np.iinfo(np.int64).max
+        return np.where(abs(ticks) < NS_REACH, ticks * 1000, last).view(dtype)
     numbers = dtype.kind in "iuf" and values.dtype.kind in "iuf"
     if not numbers or np.can_cast(values.dtype, dtype):
         return values.astype(dtype)
@@ -46,22 +67,14 @@ def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return values.clip(max(low, own.min), min(high, own.max)).astype(dtype)
 
 
-def holding_dtype(dtype: np.dtype, columns: Iterable[Sequence[Any]]) -> np.dtype:
-    """Return ``dtype``, widened if it cannot hold all the values of ``columns``."""
+def holding_dtype(dtype: np.dtype, columns: Iterable[Sequence[Hashable]]) -> np.dtype:
+    """Return ``dtype``, widened if it cannot hold all the labels of ``columns``."""
     if dtype.kind in "UTO":
         return np.dtype(object)
     for labels in columns if dtype.kind in "biuf" else ():
-        values = np.array([label for label in labels if label is not None])
-        if None in labels and dtype.kind != "f":
-            dtype = np.dtype(float)
-        if not can_hold(dtype, values):
-            dtype = _common(dtype, values)
+        values = np.array([np.nan if label is None else label for label in labels])
+        dtype = widened(dtype, values, exact=True)
     return dtype
-
-
-def _common(dtype: np.dtype, values: np.ndarray) -> np.dtype:
-    numbers = {dtype.kind, values.dtype.kind} <= set("biuf")
-    return np.result_type(dtype, values.dtype) if numbers else np.dtype(object)
 
 
 def _from_lists(rows: Sequence[Any]) -> np.ndarray:
@@ -85,6 +98,10 @@ def _all_numbers(values: np.ndarray) -> bool:
     return all(issubclass(kind, scalars) for kind in set(map(type, values.flat)))
 
 
+def _on_backend(data: object) -> bool:
+    return ar.infer_backend(data) in ("torch", "jax")
+
+
 def _to_numpy(data: Any) -> np.ndarray:
     if isinstance(data, np.ndarray):
         return np.asarray(data)
@@ -102,17 +119,13 @@ def _to_numpy(data: Any) -> np.ndarray:
             "The data must be an array, a list of rows or a data frame, "
             f"not {type(data).__name__}."
         )
-    is_tensor = ar.infer_backend(data) == "torch"
-    return np.asarray(ar.to_numpy(data) if is_tensor else data)
+    return to_host(data) if _on_backend(data) else np.asarray(data)
 
 
 def plain_array(data: object) -> np.ndarray | None:
     """Return a 2D array of any backend as NumPy's, with its mask, or else None."""
-    if not isinstance(data, np.ndarray):
-        if ar.infer_backend(data) not in ("torch", "jax"):
-            return None
-        data = _to_numpy(data)
-    return data if data.ndim == 2 else None
+    array = to_host(data) if _on_backend(data) else data
+    return array if isinstance(array, np.ndarray) and array.ndim == 2 else None
 
 
 class Matrix:
@@ -135,8 +148,7 @@ class Matrix:
 
     def __init__(self, data: Any, sites: Sequence[Hashable] | None = None) -> None:
         self._data = data
-        values = _to_numpy(data)
-        self._original = values
+        self._original = values = _to_numpy(data)
         check_shape(values.shape)
         if values.ndim == 1 and sites is not None:
             values = values.reshape((-1, 1) if len(sites) == 1 else (1, -1))
@@ -176,13 +188,6 @@ class Matrix:
         """Whether every cell is a boolean or a real number."""
         return self.values.dtype.kind in "biuf"
 
-    def all_holes(self) -> np.ndarray:
-        """Return which cells are missing, blank text and None included."""
-        if not self.is_numeric:
-            columns = map(self.cells, range(len(self.sites)))
-            return np.column_stack([cells.holes for cells in columns])
-        return np.zeros(self.values.shape, bool) if self.holes is None else self.holes
-
     def plain_columns(self) -> list[Sequence[object]]:
         """Return the columns as Python objects, which is quick for a few rows."""
         if self.values.dtype.kind in "Mm":
@@ -201,24 +206,22 @@ class Matrix:
         values = values if holes is None else np.where(holes, np.array(None), values)
         return from_objects(site, values.tolist())
 
-    def filled(self, patches: Iterable[tuple[Any, np.ndarray]]) -> Any:
-        """Return a copy in the same container, with each ``(index, values)`` set."""
+    def filled(self, patches: Iterable[tuple[Any, Cells]]) -> Any:
+        """Return a copy in the same container, with each ``(index, cells)`` set."""
         data = self._data
         filled = self._original.reshape(self.values.shape).copy()
-        for index, values in patches:
-            if not can_hold(filled.dtype, values):
-                filled = filled.astype(_common(filled.dtype, values))
-            filled[index] = cast(values, filled.dtype)
+        for index, cells in patches:
+            values = cells.to_numpy()
+            dtype = widened(filled.dtype, values, cells.exact)
+            filled = filled.astype(dtype, copy=False)
+            filled[index] = cast(values, dtype)
         filled = filled.reshape(self._original.shape)
 
         if isinstance(data, list | tuple):
             return _fill_lists(data, filled)
         if isinstance(data, np.ma.MaskedArray):
             return np.ma.masked_array(filled, mask=False)
-        backend = ar.infer_backend(data)
-        if backend in ("torch", "jax"):
-            return ar.do("asarray", filled, device=data.device, like=backend)
-        return filled
+        return values_to_backend(filled, data) if _on_backend(data) else filled
 
 
 def _fill_lists(old: Any, new: Any) -> Any:
@@ -231,6 +234,9 @@ def _fill_lists(old: Any, new: Any) -> Any:
 
 def build_array(columns: Sequence[Cells], dtype: np.dtype) -> np.ndarray:
     """Return a new array with these columns."""
+    for cells in columns:
+        if cells.exact and cells.levels is None:
+            dtype = widened(dtype, cells.to_numpy(), exact=True)
     array = np.empty((len(columns[0].values), len(columns)), dtype)
     for position, cells in enumerate(columns):
         array[:, position] = cast(cells.to_numpy(), dtype)

@@ -18,6 +18,8 @@ from .text import MONTHS, read_time
 # The probability, within a state, of each stretch that is scored but never sampled.
 _RESERVE = 1e-7
 
+_YEAR_10000 = np.datetime64("10000-01-01", "us").view(np.int64)
+
 _HELD = {
     None: "numbers",
     "date": "dates with no time zone",
@@ -109,10 +111,6 @@ class Binned(Column):
         return self.states[-1] + 1
 
     @property
-    def exact_values(self) -> tuple[Hashable, ...]:
-        return ()
-
-    @property
     def holds_numbers(self) -> bool:
         return self.clock is None
 
@@ -154,17 +152,17 @@ class Binned(Column):
         return pieces.states[piece], log_density
 
     def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
-        if self.clock in ("date", "datetime") and self.step and self.layout != MONTHS:
+        if self.clock is None:
+            if not isinstance(value, (int, float)) or not abs(value) < 2**53:
+                return None
+            x = round(value) if self.step else value
+        elif self.clock in ("date", "datetime") and self.step and self.layout != MONTHS:
             time = read_time(value) if isinstance(value, str) else value
             if not isinstance(time, dt.date) or getattr(time, "tzinfo", None):
                 return None
-            x: float = math.floor(
-                float(np.datetime64(time, "us").view(np.int64)) / self.step
-            )
-        elif self.clock or not isinstance(value, int | float) or not abs(value) < 2**53:
-            return None
+            x = math.floor(float(np.datetime64(time, "us").view(np.int64)) / self.step)
         else:
-            x = round(value) if self.step else value
+            return None
         piece = bisect.bisect(self.edges, x) - 1
         if not 0 <= piece < len(self.states):
             return None
@@ -181,24 +179,25 @@ class Binned(Column):
                 f"Unknown value {show(value)} for site {site!r}, which is read as "
                 f"{kind}: {summary}." + f" Write a date like {example}." * dated
             ) from None
-        return cells._replace(layout=self.layout)
+        return cells._replace(layout=self.layout, exact=cells.values[0] % 1 == 0)
 
     def state(self, site: Hashable, value: Hashable) -> int:
         if isinstance(value, Interval) and value in self.labels():
             return self.labels().index(value)
         return int(self.encode(self.evidence(site, value), "score")[0][0])
 
-    def _cells(self, site: Hashable, x: np.ndarray, whole: bool = True) -> Cells:
-        if self.step and (whole or self.clock is not None):
-            x = np.floor(x + 0.5).astype(np.int64) * self.step
+    def _cells(self, x: np.ndarray, whole: bool = True) -> Cells:
+        if self.clock is not None or (self.step and whole):
+            x = np.floor(x + 0.5) if self.step else np.rint(x)
+            x = x.astype(np.int64) * (self.step or 1)
+            if not self.step:
+                # As a float, datetime.max rounds up to a year that Python lacks.
+                x[x == _YEAR_10000] -= 1
         if self.layout == MONTHS:
             x = x.view("M8[M]").astype("M8[us]").view(np.int64)
-        holes = np.zeros(len(x), bool)
-        return Cells(site, x, holes, clock=self.clock, layout=self.layout)
+        return Cells.full(x, clock=self.clock, layout=self.layout)
 
-    def draw(
-        self, site: Hashable, states: np.ndarray, rng: np.random.Generator
-    ) -> Cells:
+    def draw(self, states: np.ndarray, rng: np.random.Generator) -> Cells:
         pieces = self._pieces
         piece = draw_members(states, pieces.states, pieces.shares, rng)
         offsets = rng.random(len(piece)) * pieces.widths[piece]
@@ -207,16 +206,14 @@ class Binned(Column):
             0.5 if self.step else np.spacing(abs(pieces.edges[1:]))
         )
         last = np.maximum(last, pieces.edges[:-1])
-        return self._cells(site, np.minimum(pieces.edges[piece] + offsets, last[piece]))
+        return self._cells(np.minimum(pieces.edges[piece] + offsets, last[piece]))
 
-    def expect(
-        self, site: Hashable, posterior: np.ndarray, method: str, integer: bool
-    ) -> Cells:
+    def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         pieces, posterior = self._pieces, self.expand(posterior, 1)
         if method == "mean":
             centres = pieces.edges[:-1] + pieces.widths / 2
             means = posterior @ np.bincount(pieces.states, pieces.shares * centres)
-            return self._cells(site, np.rint(means) if integer else means, integer)
+            return self._cells(np.rint(means) if integer else means, integer)
         # The median: find its state, then the same quantile among that state's pieces.
         rows, running = np.arange(len(posterior)), posterior.cumsum(axis=1)
         state = (running >= running[:, -1:] / 2).argmax(axis=1)
@@ -225,34 +222,30 @@ class Binned(Column):
         ends = pieces.shares.cumsum()
         piece = np.searchsorted(ends, target)
         inside = 1 - (ends[piece] - target) / pieces.shares[piece]
-        return self._cells(site, pieces.edges[piece] + inside * pieces.widths[piece])
+        return self._cells(pieces.edges[piece] + inside * pieces.widths[piece])
 
-    def _values(self, x: np.ndarray) -> list[Any]:
-        values = self._cells(None, x).to_numpy().tolist()
+    def _between(self, first: np.ndarray, last: np.ndarray) -> list[Interval]:
+        """Return the values from each of the pieces ``first`` to each of ``last``."""
+        edges, widths = self._pieces.edges, self._pieces.widths
+        ends = np.c_[edges[first], edges[last] + widths[last] - bool(self.step)]
+        values = self._cells(ends.ravel()).to_numpy().tolist()
         if self.clock == "utc":
-            return [value.replace(tzinfo=dt.UTC) for value in values]
-        return values
+            values = [value.replace(tzinfo=dt.UTC) for value in values]
+        return list(map(Interval, values[::2], values[1::2]))
 
     def labels(self) -> tuple[Hashable, ...]:
         pieces = self._pieces
         used = np.flatnonzero(pieces.shares)
         bounds = np.searchsorted(pieces.states[used], np.arange(self.n_states + 1))
-        first, last = used[bounds[:-1]], used[bounds[1:] - 1]
-        lows = self._values(pieces.edges[first])
-        highs = self._values(pieces.edges[last] + pieces.widths[last] - bool(self.step))
-        return tuple(
-            low if low == high else Interval(low, high)
-            for low, high in zip(lows, highs, strict=True)
-        )
+        spans = self._between(used[bounds[:-1]], used[bounds[1:] - 1])
+        return tuple(span.low if span.low == span.high else span for span in spans)
 
     def describe(self) -> tuple[str, str]:
-        edges = self._pieces.edges
         # Margins and gaps hold less than one training row.
-        seen = np.flatnonzero(np.array(self.weights) >= 1)[[0, -1]]
-        high = edges[seen[1]] + self._pieces.widths[seen[1]] - bool(self.step)
-        summary = f"about {Interval(*self._values(np.array([edges[seen[0]], high])))}"
-        if self.atoms:
-            exact = self._values(edges[list(self.atoms)])
-            summary += "; own states for " + ", ".join(map(_brief, exact))
+        seen = np.flatnonzero(np.array(self.weights) >= 1)
+        summary = f"about {self._between(seen[:1], seen[-1:])[0]}"
+        if len(atoms := np.array(self.atoms)):
+            exact = (_brief(span.low) for span in self._between(atoms, atoms))
+            summary += "; own states for " + ", ".join(exact)
         kind = "integer" if self.step else "continuous"
         return {None: kind, "utc": "datetime"}.get(self.clock, str(self.clock)), summary

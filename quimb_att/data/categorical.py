@@ -10,6 +10,7 @@ import numpy as np
 from .cells import Cells
 from .codes import MISSING
 from .column import Column, Plain, draw_members
+from .diagnostics import check_padding
 from .errors import show, unknown_value
 from .text import loose_form, plain_form, positions_by, read_number
 
@@ -67,21 +68,16 @@ class Categorical(Column):
         return {level: i for i, level in enumerate(self.levels)}
 
     @cached_property
-    def _plain_positions(self) -> dict[str, int]:
-        return positions_by(plain_form, self.levels)
-
-    @cached_property
-    def _loose_positions(self) -> dict[str, int]:
-        return positions_by(loose_form, self.levels)
+    def _spellings(self) -> list[dict[str, int]]:
+        return [positions_by(form, self.levels) for form in (plain_form, loose_form)]
 
     def _find(self, label: Hashable, loose: bool = True) -> int:
         """Return the position of the level that is spelt most like it, or -1."""
         if label in self._positions:
             return self._positions[label]
-        position = self._plain_positions.get(plain_form(label), -1)
-        if position < 0 and loose:
-            return self._loose_positions.get(loose_form(label), -1)
-        return position
+        by_plain, by_loose = self._spellings
+        found = by_plain.get(plain_form(label), -1)
+        return by_loose.get(loose_form(label), -1) if found < 0 and loose else found
 
     @cached_property
     def _log_shares(self) -> dict[str, np.ndarray]:
@@ -95,11 +91,14 @@ class Categorical(Column):
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
         if self.numeric:
             cells = cells.as_numbers()
-        levels, index = cells.factorize()
-        found = np.array([*map(self._find, levels), -1])
+        cells = cells.factorized()
+        found = np.array([*map(self._find, cells.levels or ()), -1])
+        if unseen == "score":
+            check_padding(cells, np.flatnonzero(found[:-1] < 0))
         # An unseen label says nothing about the rest of its row, so it is summed out.
         states = np.array([*self.states, MISSING], np.int16)[found]
-        return states.take(index), self._log_shares[unseen][found].take(index)
+        logs = self._log_shares[unseen][found]
+        return states.take(cells.values), logs.take(cells.values)
 
     def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
         position = self._positions.get(value)
@@ -108,9 +107,8 @@ class Categorical(Column):
         return self.states[position], self._log_shares[unseen][position]
 
     def _given(self, site: Hashable, value: Hashable) -> int:
-        number = (
-            read_number(value) if self.numeric and isinstance(value, str) else value
-        )
+        spelt = self.numeric and isinstance(value, str)
+        number = read_number(str(value)) if spelt else value
         # Decimals are matched loosely, because single precision changes them.
         position = self._find(number, self.numeric and isinstance(number, float))
         if position < 0:
@@ -121,42 +119,38 @@ class Categorical(Column):
         return self.states[self._given(site, value)]
 
     def evidence(self, site: Hashable, value: Hashable) -> Cells:
-        return self._cells(site, np.array([self._given(site, value)]))
+        return self._cells(np.array([self._given(site, value)]))
 
-    def _cells(self, site: Hashable, positions: np.ndarray) -> Cells:
-        holes = np.full(len(positions), not self.levels)
-        if self.levels and all(isinstance(v, int | float) for v in self.levels):
+    def _cells(self, positions: np.ndarray) -> Cells:
+        if self.holds_numbers:
             numbers = np.array(self.levels)
             if numbers.tolist() == list(self.levels):
-                return Cells(site, numbers[positions], holes)
-        return Cells(site, positions, holes, self.levels)
+                return Cells.full(numbers[positions], exact=True)
+        holes = np.full(len(positions), not self.levels)
+        return Cells(None, positions, holes, self.levels, exact=True)
 
-    def draw(
-        self, site: Hashable, states: np.ndarray, rng: np.random.Generator
-    ) -> Cells:
+    def draw(self, states: np.ndarray, rng: np.random.Generator) -> Cells:
         if self.n_states < len(self.levels):
             members, shares = np.array(self.states), np.array(self.shares)
-            return self._cells(site, draw_members(states, members, shares, rng))
-        return self._cells(site, np.minimum(states, self.n_states - 1))
+            return self._cells(draw_members(states, members, shares, rng))
+        return self._cells(np.minimum(states, self.n_states - 1))
 
-    def expect(
-        self, site: Hashable, posterior: np.ndarray, method: str, integer: bool
-    ) -> Cells:
+    def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         posterior = super().expand(posterior, 1)
         if not self.levels:
-            return self._cells(site, np.zeros(len(posterior), int))
+            return self._cells(np.zeros(len(posterior), int))
         if method == "mean" and self.numeric and self.n_states > 1:
             # Offsets keep the last digits of large integers.
             values = np.array([level - self.levels[0] for level in self.levels], float)
             means = posterior @ np.bincount(self.states, values * self.shares)
             if not integer:
-                return Cells(site, means + self.levels[0], np.zeros(len(means), bool))
-            return self._cells(site, abs(means[:, None] - values).argmin(axis=1))
+                return Cells.full(means + self.levels[0])
+            return self._cells(abs(means[:, None] - values).argmin(axis=1))
         # Only a state's commonest label can be the mode.
         shares = np.array(self.shares)
         order = np.lexsort((-shares, np.array(self.states)))
         best = order[np.unique(np.array(self.states)[order], return_index=True)[1]]
-        return self._cells(site, best[(posterior * shares[best]).argmax(axis=1)])
+        return self._cells(best[(posterior * shares[best]).argmax(axis=1)])
 
     def labels(self) -> tuple[Hashable, ...]:
         return self.levels or (None,)
@@ -164,9 +158,8 @@ class Categorical(Column):
     def expand(self, table: np.ndarray, axis: int) -> np.ndarray:
         if self.n_states >= len(self.levels):
             return super().expand(table, axis)
-        shape = [1] * table.ndim
-        shape[axis] = -1
-        return table.take(self.states, axis) * np.reshape(self.shares, shape)
+        by_label = np.moveaxis(table, axis, -1)[..., self.states] * self.shares
+        return np.moveaxis(by_label, -1, axis)
 
     def describe(self) -> tuple[str, str]:
         if not self.levels:

@@ -43,6 +43,8 @@ class Cells(NamedTuple):
         Whether some hole was blank text.
     layout : str, optional
         How the times are written, where the user has them as ISO 8601 text.
+    exact : bool
+        Whether they are labels or evidence, which a narrow type must not round.
     """
 
     site: Hashable
@@ -53,6 +55,12 @@ class Cells(NamedTuple):
     declared: bool = False
     has_blanks: bool = False
     layout: str | None = None
+    exact: bool = False
+
+    @classmethod
+    def full(cls, values: np.ndarray, **fields: Any) -> "Cells":
+        """Return cells with no holes and no name, as a model makes them."""
+        return cls(None, values, np.zeros(len(values), bool), **fields)
 
     @property
     def seen(self) -> np.ndarray:
@@ -64,31 +72,37 @@ class Cells(NamedTuple):
         """The labels that are strings."""
         return [level for level in self.levels or () if isinstance(level, str)]
 
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of cells that hold each of ``levels``."""
+        return np.bincount(self.seen, minlength=len(self.levels or ()))
+
     def error(self, bad: np.ndarray, cause: str) -> ValueError:
         """Return the error for the first observed cell that ``bad`` marks."""
         row = int(np.argmax(bad & ~self.holes))
         value = self._replace(values=self.values[[row]], holes=self.holes[[row]])
         return cell_error(row, self.site, f"{show(value.to_numpy()[0])} {cause}")
 
-    def factorize(self) -> tuple[tuple[Hashable, ...], np.ndarray]:
-        """Return the distinct values, and each cell's position among them."""
+    def factorized(self) -> "Cells":
+        """Return the cells as labels: positions among their distinct values."""
         if self.levels is not None:
-            return self.levels, self.values
+            return self
         distinct, index = _factorize(self.values, self.holes)
-        levels = self._replace(values=distinct, holes=np.zeros(len(distinct), bool))
-        return tuple(levels.to_numpy().tolist()), index
+        levels = Cells.full(distinct, clock=self.clock).to_numpy().tolist()
+        return Cells(self.site, index, self.holes, tuple(levels))
 
     def parsed(self, read: Callable[[str], object]) -> "Cells":
         """Return the cells with text replaced by what ``read`` makes of it, if any."""
         if self.levels is None:
             return self
-        used = np.bincount(self.seen, minlength=len(self.levels)) > 0
-        values: list[object] = [None] * len(used)
-        for i in np.flatnonzero(used).tolist():
+        values: list[object] = [None] * len(self.levels)
+        for i in np.flatnonzero(self.counts).tolist():
             level = self.levels[i]
             value = read(level) if isinstance(level, str) else None
             values[i] = level if value is None else value
         cells = from_levels(self.site, values, np.where(self.holes, -1, self.values))
+        if cells.clock is not None and (texts := self.texts):
+            return cells._replace(layout=text.time_layout(texts))
         integers = cells.values.dtype.kind == "i" and not (cells.levels or cells.clock)
         if integers and self.has_blanks and abs(cells.values).max() < 2**53:
             # pandas reads integers with an empty cell as floats too.
@@ -98,18 +112,18 @@ class Cells(NamedTuple):
     def as_numbers(self) -> "Cells":
         """Return the cells as numbers, or refuse the first that is not one."""
         cells = self.parsed(text.read_number)
-        if cells.levels is not None:
-            other = np.array([not isinstance(v, int | float) for v in cells.levels])
-            if not other.any():  # Integers of more than 64 bits.
-                return from_numbers(
-                    self.site, np.array(cells.levels, float)[cells.values], self.holes
-                )
+        if cells.levels is None:
+            return cells
+        other = np.array([not isinstance(v, int | float) for v in cells.levels])
+        if other.any():
             raise cells.error(
                 other[cells.values],
                 "is not a number, but this column holds numbers. Convert the column, "
                 "or give the file's reader its missing-value marker and decimal sign",
             )
-        return cells
+        # Only integers of more than 64 bits are left as labels.
+        numbers = np.array(cells.levels, float)[cells.values]
+        return from_numbers(self.site, numbers, self.holes)
 
     def as_times(self) -> "Cells":
         """Return the cells with ISO 8601 text as times, or refuse any other label."""
@@ -121,16 +135,14 @@ class Cells(NamedTuple):
                 "is not a date like 2024-01-31, but this column holds dates or times. "
                 "Correct it, or read the file with parse_dates= and na_values=",
             )
-        if cells.clock is None or not (texts := self.texts):
-            return cells
-        return cells._replace(layout=text.time_layout(texts))
+        return cells
 
     def written(self) -> "Cells":
         """Return times as text, if they have a layout."""
         if self.layout is None:
             return self
         times, index = np.unique(self.values, return_inverse=True)
-        labels = tuple(text.write_times(np.rint(times).astype(np.int64), self.layout))
+        labels = tuple(text.write_times(times, self.layout))
         return Cells(self.site, index, self.holes, labels)
 
     def to_numpy(self) -> np.ndarray:
@@ -141,8 +153,7 @@ class Cells(NamedTuple):
         if self.levels is not None:
             values = np.fromiter(self.levels, object)[values]
         elif self.clock is not None:
-            ticks = np.rint(values) if values.dtype.kind == "f" else values
-            values = _to_times(ticks.astype(np.int64), self.clock)
+            values = _to_times(values, self.clock)
         if self.holes.any():
             return np.where(self.holes, np.array(None), values.astype(object))
         return values
@@ -157,6 +168,14 @@ def _to_times(ticks: np.ndarray, clock: str) -> np.ndarray:
     if clock == "time":
         return np.array([time.time() for time in times.tolist()], object)
     return times.astype("M8[D]") if clock == "date" else times
+
+
+def _in_microseconds(times: np.ndarray) -> np.ndarray:
+    unit = times.dtype.char + "8[us]"
+    # NumPy's own rounding turns the earliest nanosecond time, in 1677, into 2262.
+    if times.dtype in ("M8[ns]", "m8[ns]"):
+        return (times.view(np.int64) // 1000).view(unit)
+    return times.astype(unit)
 
 
 def _factorize(values: np.ndarray, holes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -191,7 +210,7 @@ def is_missing(value: object) -> bool:
 def as_label(value: object) -> Hashable:
     """Return the plain Python form of a label, or raise TypeError."""
     if isinstance(value, np.datetime64 | np.timedelta64):
-        return value.astype(value.dtype.char + "8[us]").item()
+        return _in_microseconds(np.asarray(value)).item()
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, tuple):
@@ -219,7 +238,7 @@ def from_numbers(
         holes = holes | np.isnat(values)
         in_days = values.dtype == "M8[D]"
         clock = "duration" if kind == "m" else "date" if in_days else "datetime"
-        values = values.astype(kind + "8[us]").view(np.int64)
+        values = _in_microseconds(values).view(np.int64)
     elif kind == "f":
         holes = holes | np.isnan(values)
         values = values.astype(np.float64, copy=False)

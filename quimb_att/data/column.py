@@ -31,14 +31,9 @@ class Column(ABC):
         return max(2, self.n_states)
 
     @property
-    def exact_values(self) -> tuple[Hashable, ...]:
-        """The column's values where it lists them, or else none."""
-        return self.labels()
-
-    @property
     def holds_numbers(self) -> bool:
         """Whether every value is a number or a boolean."""
-        return all(isinstance(value, int | float) for value in self.exact_values)
+        return all(isinstance(value, int | float) for value in self.labels())
 
     @abstractmethod
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
@@ -57,15 +52,11 @@ class Column(ABC):
         """Return one value given as evidence, as a sample would hold it."""
 
     @abstractmethod
-    def draw(
-        self, site: Hashable, states: np.ndarray, rng: np.random.Generator
-    ) -> Cells:
+    def draw(self, states: np.ndarray, rng: np.random.Generator) -> Cells:
         """Draw a value from inside each of ``states``."""
 
     @abstractmethod
-    def expect(
-        self, site: Hashable, posterior: np.ndarray, method: str, integer: bool
-    ) -> Cells:
+    def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         """Return the mode or the mean of each row of ``posterior`` (rows, size).
 
         With ``integer``, a mean is rounded to a whole value.

@@ -1,9 +1,11 @@
 """Deciding what kind of column each one is, unless the user has said."""
 
+import contextlib
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from .dtypes import Dtype
 from .errors import Faults, show, unknown_site
 from .frames import Frame
 from .indexed import Indexed, index_codes, is_spins
-from .text import find_name, plain_form, read_number, read_time, tidy, time_layout
+from .text import find_name, plain_form, read_number, read_time, tidy
 
 KINDS = ("auto", "categorical", "continuous", "integer", "ignore")
 
@@ -47,19 +49,15 @@ Specs = Spec | Mapping[Hashable, Spec]
 
 def _each_spec(columns: Specs, sites: Sequence[Hashable]) -> list[Spec]:
     """Return what ``columns=`` says about each site, or None where it is silent."""
-    if not isinstance(columns, Mapping):
-        return [columns] * len(sites)
-    stated = dict(columns)
-    for name in columns.keys() - {*sites, ...}:
+    given: Any = columns if isinstance(columns, Mapping) else {...: columns}
+    # An array of labels would be compared with "auto" cell by cell.
+    stated = {k: list(v) if getattr(v, "shape", ()) else v for k, v in given.items()}
+    for name in stated.keys() - {*sites, ...}:
         if (position := find_name(name, sites)) < 0:
             raise unknown_site(name, sites)
-        stated[sites[position]] = columns[name]
-    return [stated.get(site, columns.get(...)) for site in sites]
-
-
-def _is_kind(spec: Spec, *kinds: str | None) -> bool:
-    # An array of labels would compare cell by cell.
-    return isinstance(spec, str | None) and spec in kinds
+        stated[sites[position]] = stated[name]
+    rest = stated.get(...)
+    return [stated.get(site, rest) for site in sites]
 
 
 def check_size(site: Hashable, size: object) -> int:
@@ -78,15 +76,15 @@ def check_size(site: Hashable, size: object) -> int:
 def _choose(cells: Cells, spec: Spec) -> Column:
     """Return the column that ``spec`` asks for, or the one that the values suggest."""
     site = cells.site
-    if _is_kind(spec, "auto", None):
+    if spec in ("auto", None):
         return _guess(cells)
     if isinstance(spec, int | np.integer):
         column = _indexed(check_size(site, spec))
         column.encode(cells, "score")
         return column
-    if _is_kind(spec, "categorical"):
+    if spec == "categorical":
         return _labels(cells)
-    if isinstance(spec, Bins) or _is_kind(spec, "continuous", "integer"):
+    if isinstance(spec, Bins) or spec in ("continuous", "integer"):
         first = cells.levels[cells.seen[0]] if cells.levels and len(cells.seen) else ""
         cells = cells.as_times() if read_time(str(first)) else cells.as_numbers()
         numbers = cells.values
@@ -130,9 +128,9 @@ def _ordered(labels: Sequence[Hashable]) -> list[Hashable]:
 
 
 def _labels(cells: Cells) -> Categorical:
-    levels, index = cells.factorize()
-    counts = np.bincount(index[~cells.holes], minlength=len(levels))
-    found = {level: n for level, n in zip(levels, counts.tolist(), strict=True) if n}
+    cells = cells.factorized()
+    counted = zip(cells.levels or (), cells.counts.tolist(), strict=True)
+    found = {level: n for level, n in counted if n}
     if len(found) > MAX_LABELS:
         raise ValueError(
             f"Column {cells.site!r} has {len(found)} labels and the limit is "
@@ -151,7 +149,7 @@ def _interpreted(cells: Cells) -> Cells:
     if cells.declared and len(texts) <= MAX_LABEL_STATES:
         return _merge_spellings(cells)
     if read_time(texts[0]) and (times := cells.parsed(read_time)).clock:
-        return times._replace(layout=time_layout(texts))
+        return times
     if not cells.declared and all(
         read_number(text) is not None and not _CODE.match(text) for text in texts
     ):
@@ -161,21 +159,17 @@ def _interpreted(cells: Cells) -> Cells:
         stray = any(text != plain_form(text) or not text.isascii() for text in texts)
         forced = cells.has_blanks or stray or len(texts) < len(cells.levels or ())
         if numbers.levels is None and (
-            forced or not (is_whole(numbers.values) or is_discrete(_counts(cells)))
+            forced or not (is_whole(numbers.values) or is_discrete(cells.counts))
         ):
             return numbers
     return _merge_spellings(cells)
-
-
-def _counts(cells: Cells) -> np.ndarray:
-    return np.bincount(cells.seen, minlength=len(cells.levels or ()))
 
 
 def _merge_spellings(cells: Cells) -> Cells:
     """Make one label of those that differ only in spaces or Unicode form."""
     labels = list(cells.levels or ())
     chosen: dict[str, str] = {}
-    for i in np.argsort(-_counts(cells), kind="stable").tolist():
+    for i in np.argsort(-cells.counts, kind="stable").tolist():
         if isinstance(label := labels[i], str):
             labels[i] = chosen.setdefault(plain_form(label), label)
     if tuple(labels) == cells.levels:
@@ -189,8 +183,7 @@ def _guess(cells: Cells) -> Column:
     if cells.holes.all():
         return Categorical.stated(())
     if cells.levels is not None:
-        counts = _counts(cells)
-        diagnostics.check_labels(cells, counts, is_discrete(counts[counts > 0]))
+        diagnostics.check_labels(cells)
         # Samples of a categorical type must stay among its categories.
         if not cells.declared:
             tidied = (tidy(v) if isinstance(v, str) else v for v in cells.levels)
@@ -207,56 +200,51 @@ def _guess(cells: Cells) -> Column:
     if is_discrete(counts) or (whole and span < MIN_BINS):
         return Categorical.stated(values.tolist(), numeric=True)
     if isinstance(cells.site, str) and cells.values.dtype.kind in "iu":
-        diagnostics.check_integers(cells, values, counts)
+        diagnostics.check_id(cells, values, counts)
     return fit_bins(cells, whole)
 
 
 def frame_columns(
     frame: Frame, overrides: Specs
-) -> dict[Hashable, tuple[Column, Dtype]]:
-    """Return each column that is not ignored, and the type of its samples."""
+) -> tuple[dict[Hashable, Column], list[Dtype]]:
+    """Return each column that is not ignored, and the types of their samples."""
     if frame.is_row:
         raise ValueError("A Series may be a row or a column: pass a data frame.")
     specs = dict(zip(frame.sites, _each_spec(overrides, frame.sites), strict=True))
-    faults, kept, unsaid, raw = Faults(), [], [], {}
+    faults, raw, read, unsaid = Faults(), {}, {}, []
     for position, (site, spec) in enumerate(specs.items()):
         with faults.of(site):
-            if not _is_kind(spec, "ignore") and not frame.is_padding(position):
-                cells = frame.cells(position)
-                raw[site] = bool(cells.texts), frame.dtype(position)
-                if _is_kind(spec, "auto", None):
+            if spec != "ignore" and not frame.is_padding(position):
+                cells, dtype = frame.read(position)
+                raw[site] = bool(cells.texts), dtype
+                if spec in ("auto", None):
                     unsaid.append(cells := _interpreted(cells))
-                kept.append(cells)
+                read[site] = cells
     if unsaid:
         diagnostics.check_layout(unsaid, frame.text_indexes)
-    columns = {}
-    for cells in kept:
-        with faults.of(cells.site):
-            columns[cells.site] = _choose(cells, specs[cells.site])
+    columns, dtypes = {}, []
+    for site, cells in read.items():
+        with faults.of(site):
+            columns[site], (was_text, dtype) = _choose(cells, specs[site]), raw[site]
+            if was_text and columns[site].holds_numbers:
+                dtype = dtype.replacement(cells.parsed(read_number))
+            dtypes.append(dtype)
     faults.refuse()
     if not columns:
         raise ValueError("Every column is ignored: there is nothing to model.")
-    if overrides is None and all(cells.clock is None for cells in kept):
+    if overrides is None and all(cells.clock is None for cells in read.values()):
         # In a frame of bits or spins, as in an array, a constant column may flip.
         labels = {label for column in columns.values() for label in column.labels()}
         if labels in ({0, 1}, {-1, 1}):
             pair = Categorical.stated((0 if 0 in labels else -1, 1), numeric=True)
-            columns |= {
-                s: pair for s, column in columns.items() if column.n_states == 1
-            }
-    typed = {}
-    for cells in kept:
-        column, (was_text, dtype) = columns[cells.site], raw[cells.site]
-        if was_text and column.holds_numbers:
-            dtype = dtype.replacement(cells.parsed(read_number))
-        typed[cells.site] = column, dtype
-    return typed
+            columns = {s: pair if c.n_states == 1 else c for s, c in columns.items()}
+    return columns, dtypes
 
 
 def matrix_columns(matrix: Matrix, overrides: Specs) -> list[Column]:
     """Read an array's columns: as physical indices or spins, wherever they can be."""
     specs = _each_spec(overrides, matrix.sites)
-    if any(_is_kind(spec, "ignore") for spec in specs):
+    if "ignore" in specs:
         raise ValueError("An array's columns cannot be ignored: use numpy.delete.")
     columns: dict[int, Column] = {}
     faults = Faults()
@@ -265,26 +253,26 @@ def matrix_columns(matrix: Matrix, overrides: Specs) -> list[Column]:
     if free and matrix.is_numeric:
         taken = slice(None) if len(free) == len(specs) else free
         holes = None if matrix.holes is None else matrix.holes[:, taken]
-        with faults.of(None):
-            columns = _find_indexed(matrix.values[:, taken], holes, free)
+        columns = _find_indexed(matrix.values[:, taken], holes, free, faults)
     if stated and matrix.is_numeric:
-        columns |= {i: _indexed(check_size(i, specs[i])) for i in stated}
         holes = None if matrix.holes is None else matrix.holes[:, stated]
-        sizes = np.array([specs[i] for i in stated])
-        with faults.of(None):
+        # Check them all at once. After a fault, the loop below finds every one.
+        with contextlib.suppress(ValueError):
+            sizes = np.array([check_size(i, specs[i]) for i in stated])
             index_codes(matrix.values[:, stated], holes, stated, sizes, False, "score")
+            columns.update(zip(stated, map(_indexed, sizes.tolist()), strict=True))
     for i, spec in enumerate(specs):
         if i not in columns:
             with faults.of(i):
                 cells = matrix.cells(i)
-                cells = _interpreted(cells) if _is_kind(spec, "auto", None) else cells
+                cells = _interpreted(cells) if spec in ("auto", None) else cells
                 columns[i] = _choose(cells, spec)
     faults.refuse()
     return [columns[i] for i in range(len(specs))]
 
 
 def _find_indexed(
-    values: np.ndarray, holes: np.ndarray | None, sites: list[int]
+    values: np.ndarray, holes: np.ndarray | None, sites: list[int], faults: Faults
 ) -> dict[int, Column]:
     """Return those of an array's columns that are spins or physical indices."""
     if is_spins(values, holes):
@@ -298,7 +286,7 @@ def _find_indexed(
     if not is_index.all():
         seen = np.ones(values.shape, bool) if holes is None else ~holes
         odd = (values != np.floor(values)) | (values < 0) | (values >= _INDEX_STATES)
-        diagnostics.check_indices(values, seen, sites, odd, MAX_BINS)
+        faults |= diagnostics.find_strays(values, seen, sites, odd)
         # Beside measurements, a wide range of integers is a measurement too.
         is_index &= (tops < MAX_BINS) & seen.any(axis=0)
     return {

@@ -2,15 +2,39 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 
 import numpy as np
 
+from .bin_edges import MAX_BINS, is_discrete
 from .cells import Cells
-from .errors import NOT_A_HOLE, refuse_cells, show
-from .text import loose_form, plain_form, read_number, shape_of
+from .errors import NOT_A_HOLE, Faults, index_faults, show
+from .text import find_name, loose_form, plain_form, read_number, read_time, tidy
 
+_DAY, _YEAR = r"([0-2]?\d|3[01])(st|nd|rd|th)?", r"(1[89]|2\d)\d\d"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
+_MONTH += "(r?uary|ch|il|e|y|ust|[eom]+ber)?"
+_OTHER_DATES = (
+    rf"{_DAY}[-/]{_DAY}[-/]\d\d|\d\d[-/][01]\d[-/]\d\d",  # 31/1/24
+    rf"{_DAY}\.(0\d|1[0-2])\.\d\d",  # 31.01.24, but not the version 3.1.24
+    rf"{_DAY}\W+({_DAY}|(de )?[^\W\d]{{3,}}( de)?)\W+{_YEAR}",  # 31. Januar 2024
+    rf"{_YEAR}\D ?{_DAY}\D ?{_DAY}\D?|{_YEAR}\d{{4}}(?=t)",  # 2024/1/31
+    rf"{_YEAR}/(0\d|1[0-2])|[01]?\d[-/]{_YEAR}",  # 1/2024
+    rf"({_DAY}\W*|{_YEAR}\W)?{_MONTH}\W*({_DAY}\W+([\d:]+ )?)?({_YEAR}|\d\d)",  # Jan-24
+)
+# What a label may look like. Any other is a "word", or an "iso" time.
+_SHAPES = {
+    "number": r"[-+\u2212]?(\d+\.?\d*|\.\d+)(e[-+\u2212]?\d+)?",
+    "marker": r"[-?.*\u2013\u2014]{1,3}|n[/.]?a|na[nt]|<na>|null|none|missing|unknown"
+    r"|\\n|-?inf|#n/a|#[a-z/0]+[!?]",
+    "date": rf"([a-z]+day,? |[a-z]{{3}},? )?({'|'.join(_OTHER_DATES)})"
+    r"([t,\s]+(at )?\d\d?([:.]?\d\d.*| ?[ap]m)?|z)?",
+    "comma": r"[-+]?[\d.]*\d,\d+",
+    "unit": r"[-+\u2212(<>'=\"]*\s?[$€£¥]?\s?[-\u2212]?[.,]?\d[\d.,'\u2019\s]*"
+    r"(e[-+]?\d+)?\s?([$€£¥%]|[a-z]{1,3})?[-)\"]?",
+}
+_SHAPE = re.compile("|".join(f"(?P<{name}>{s})" for name, s in _SHAPES.items()))
 TOTAL = re.compile(r"(grand |sub)?(totals?|sum):?")
 # The error blames a cell of the first of these shapes that the column has.
 _REMEDIES = {
@@ -22,12 +46,15 @@ _REMEDIES = {
     "number": "Unless they are codes, convert the column to numbers",
     "iso": "Convert the column to dates",
 }
+_HOLES = {"NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>"}
 _NO_HEADER = "If the file has no header, read it with header=None"
+_AS_IS = "To model it as it is, pass columns={{{!r}: {!r}}}"
 _MANY = 20  # Fewer values than this may all differ by chance.
 
 
-def _overrule(cells: Cells, kind: str = "categorical") -> str:
-    return f"To model it as it is, pass columns={{{cells.site!r}: {kind!r}}}"
+def _shape(word: str) -> str:
+    match = _SHAPE.fullmatch(word)
+    return "iso" if read_time(word) else str(match.lastgroup) if match else "word"
 
 
 def check_layout(columns: Sequence[Cells], text_indexes: int) -> None:
@@ -51,19 +78,15 @@ def check_layout(columns: Sequence[Cells], text_indexes: int) -> None:
             f"The header {show(names)} names too few columns. Skip a title with "
             f"skiprows=1 or more, or end separators with index_col=False. {_NO_HEADER}."
         )
-    all_text = len(columns) > 1 and all(cells.levels for cells in columns)
-    if all_text and (rows := np.all([*map(_holds_name, columns)], 0)).any():
-        raise columns[0].error(rows, f"repeats the header. Drop that row. {_NO_HEADER}")
+    if len(columns) > 1 and all(cells.levels for cells in columns):
+        at = [c.values == find_name(c.site, c.levels or ()) for c in columns]
+        if (rows := np.all(at, 0) & ~np.any([c.holes for c in columns], 0)).any():
+            raise columns[0].error(rows, f"repeats the header. Drop it. {_NO_HEADER}")
     series = _series_among(names)
     if sum(_vote(cells) for cells in columns if cells.site not in series) > 0:
         remedy = f"{_NO_HEADER}. Otherwise rename them, or describe them in columns="
         raise ValueError(f"The column names {show(names)} look like data. {remedy}.")
     check_totals(columns)
-
-
-def _holds_name(cells: Cells) -> np.ndarray:
-    found = np.array([*map(plain_form, cells.levels or ())]) == plain_form(cells.site)
-    return found[cells.values] & ~cells.holes
 
 
 def _series_among(names: list[str]) -> set[str]:
@@ -79,18 +102,17 @@ def _series_among(names: list[str]) -> set[str]:
 
 def _vote(cells: Cells) -> float:
     """Say if a column's name is one of its cells: 1 yes, 0 unclear, -1 or -inf no."""
-    name = cells.site
-    if not isinstance(name, str) or cells.holes.all() or cells.declared:
+    if not isinstance(name := cells.site, str) or cells.holes.all() or cells.declared:
         return 0
-    if re.match(r"Unnamed: |_dup|\s*$", name) or shape_of(name) == "marker":
+    if re.match(r"Unnamed: |_dup|\s*$", name) or _shape(loose_form(name)) == "marker":
         return 0
     # Readers make a repeated name distinct with a suffix.
     names = {plain_form(name), plain_form(re.sub(r"(\.|_duplicated_)\d+$", "", name))}
     if cells.levels is not None:
         known = names & {*map(plain_form, cells.levels)}
-        return 1 if known else -int(1 not in np.bincount(cells.seen))
+        return 1 if known else -int(1 not in cells.counts)
     if cells.clock is not None:
-        return 1 if "iso" in map(shape_of, names) else -np.inf
+        return 1 if any(map(read_time, names)) else -np.inf
     if not (numbers := [x for x in map(read_number, names) if x is not None]):
         return -np.inf
     seen = cells.seen.astype(float)
@@ -119,17 +141,19 @@ def check_totals(columns: Sequence[Cells]) -> None:
         raise found[0].error(rows, "is in what looks like a row of totals. Drop it")
 
 
-def check_labels(cells: Cells, counts: np.ndarray, few: bool) -> None:
-    """Refuse labels that are numbers, dates, ids or slips. ``few``: they all repeat."""
-    levels, rows = cells.levels or (), counts.sum()
-    shapes = np.array([shape_of(level) for level in levels])
+def check_labels(cells: Cells) -> None:
+    """Refuse labels that are numbers, dates, ids or slips."""
+    levels, counts = cells.levels or (), cells.counts
+    rows, few = counts.sum(), is_discrete(counts[counts > 0])
+    words = [loose_form(level) for level in levels]
+    shapes = np.array([_shape(word) for word in words])
+    as_is = _AS_IS.format(cells.site, "categorical")
     n = Counter(shapes[counts > 0].tolist())
     numbers, dates = n["number"] + n["comma"] + n["unit"], n["iso"] + n["date"]
     # A season, such as 2011-12, may look like a month.
     seasons = all(re.fullmatch(r"\d{4}-\d\d", str(level)) for level in levels)
-    are_dates = dates > numbers + n["word"] and not (
-        seasons or (cells.declared and few)
-    )
+    are_labels = seasons or (cells.declared and few)
+    are_dates = dates > numbers + n["word"] and not are_labels
     others = n["word"] + dates
     are_numbers = not cells.declared and (
         (not others and not n["unit"] and (n["comma"] or (numbers and n["marker"])))
@@ -142,45 +166,49 @@ def check_labels(cells: Cells, counts: np.ndarray, few: bool) -> None:
         bad = (shapes == shape)[cells.values] & ~cells.holes
         remedy = _REMEDIES[shape].format(show(levels[cells.values[bad][0]]))
         kind = "dates (see parse_dates=)" if are_dates else "numbers"
-        raise cells.error(bad, f"is text among {kind}. {remedy}. {_overrule(cells)}")
-    if n.total() >= _MANY and n.total() > rows * (0.9 if n.total() <= 64 else 0.5):
-        example = show(levels[counts.argmax()])
-        _refuse_id(cells, f"{n.total()} values in {rows} cells, such as {example}")
-    padded = [re.fullmatch(r"(?i)\s+(n/?a|nan|null)\s*", str(v)) for v in levels]
-    if (bad := np.array(padded, bool)[cells.values] & ~cells.holes).any():
-        raise cells.error(
-            bad, "may be a hole. Read the file with skipinitialspace=True"
-        )
+        raise cells.error(bad, f"is text among {kind}. {remedy}. {as_is}")
+    check_id(cells, np.flatnonzero(counts), counts[counts > 0])
+    check_padding(cells, range(len(levels)))
     commonest: dict[str, int] = {}
     for i in np.argsort(-counts, kind="stable")[: n.total()].tolist():
-        j = commonest.setdefault(loose_form(levels[i]), i)
+        j = commonest.setdefault(words[i], i)
         # A slip is rare: under 10 cells in 100, or 100 in 10,000.
         rare = counts[i] ** 2 < counts[i] + counts[j]
         if i != j and (rare or type(levels[i]) is not type(levels[j])):
             cause = f"differs from {show(levels[j])} only in case, a full stop or type"
-            raise cells.error(cells.values == i, f"{cause}. {_overrule(cells)}")
+            raise cells.error(cells.values == i, f"{cause}. {as_is}")
 
 
-def check_integers(cells: Cells, values: np.ndarray, counts: np.ndarray) -> None:
-    """Refuse integers that never repeat, where a measurement would have."""
-    n, span = len(values), float(values[-1]) - float(values[0]) + 1
-    expected_ties = n * (n - 1) / 2 / span
-    named = re.search(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$", plain_form(cells.site))
-    if n >= _MANY and counts.max() == 1 and (expected_ties > 9 or named):
-        _refuse_id(cells, f"its {n} integers never repeat", "integer")
+def check_padding(cells: Cells, suspects: Iterable[int]) -> None:
+    """Refuse a marker, among these levels, that a space hid from the file's reader."""
+    for i in suspects:
+        word = str((cells.levels or ())[i])
+        if word not in _HOLES and tidy(word) in _HOLES and cells.counts[i]:
+            remedy = f"Read the file with skipinitialspace=True or na_values={word!r}"
+            raise cells.error(cells.values == i, f"may be a hole. {remedy}")
 
 
-def _refuse_id(cells: Cells, evidence: str, kind: str = "categorical") -> None:
-    raise ValueError(
-        f"Column {cells.site!r} looks like an id or free text: {evidence}. Drop it, or "
-        f"pass columns={{{cells.site!r}: 'ignore'}}. {_overrule(cells, kind)}."
-    )
+def check_id(cells: Cells, values: np.ndarray, counts: np.ndarray) -> None:
+    """Refuse labels that hardly repeat, or close integers that never do."""
+    n, rows, commonest = len(values), counts.sum(), values[counts.argmax()]
+    kind, is_id = "categorical", n > rows * (0.9 if n <= 64 else 0.5)
+    if cells.levels is None:
+        ties = n * (n - 1) / 2 / (float(values[-1]) - float(values[0]) + 1)
+        named = re.search(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$", plain_form(cells.site))
+        kind, is_id = "integer", n == rows and (ties > 9 or named)
+    if n >= _MANY and is_id:
+        example = show(cells.levels[commonest] if cells.levels else commonest)
+        raise ValueError(
+            f"Column {cells.site!r} looks like an id or free text: {n} values in "
+            f"{rows} cells, such as {example}. Drop it, or pass "
+            f"columns={{{cells.site!r}: 'ignore'}}. {_AS_IS.format(cells.site, kind)}."
+        )
 
 
-def check_indices(
-    values: np.ndarray, seen: np.ndarray, sites: list[int], odd: np.ndarray, small: int
-) -> None:
-    """Refuse the few ``odd`` cells of an array of spins or of ``small`` integers."""
+def find_strays(
+    values: np.ndarray, seen: np.ndarray, sites: list[int], odd: np.ndarray
+) -> Faults:
+    """Find the few ``odd`` cells of an array of spins or of small integers."""
     whole, n_odd, n_seen = values == np.floor(values), odd.sum(0), seen.sum(0)
     bad, among = seen & (abs(values) != 1), "spins of -1 and +1"
     if bad.sum() >= (values == -1).sum() / 2 or bad.sum() > max(1, seen.sum() / 20):
@@ -192,6 +220,6 @@ def check_indices(
             for i in np.flatnonzero(bad.any(0)):
                 # Many odd values are a sparse amount, and a wide range is a count.
                 usual, strays = values[~odd[:, i], i], np.unique(values[odd[:, i], i])
-                bad[:, i] &= len(strays) <= 3 and usual.max(initial=0) < small
+                bad[:, i] &= len(strays) <= 3 and usual.max(initial=0) < MAX_BINS
     note = f"the rest are {among}. {NOT_A_HOLE}. If it is meant, pass columns='auto'"
-    refuse_cells(values, bad | np.isinf(values), sites, lambda *_: note)
+    return index_faults(values, bad | np.isinf(values), sites, lambda *_: note)

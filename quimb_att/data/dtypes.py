@@ -2,9 +2,8 @@
 
 import datetime as dt
 import re
-from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from decimal import MAX_PREC, Decimal, localcontext
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
@@ -12,12 +11,11 @@ import numpy as np
 from narwhals.dtypes import DType
 from narwhals.typing import IntoSeries
 
-from .arrays import can_hold
+from .arrays import NS_REACH, cast, widened
 from .cells import Cells, as_label, is_missing
 
 if TYPE_CHECKING:
     import pandas as pd
-    import pyarrow as pa
 
 NUMBERS = frozenset(
     [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)]
@@ -26,6 +24,9 @@ NUMBERS = frozenset(
 TIMES = frozenset({"Date", "Datetime", "Duration", "Time", "Period"})
 CATEGORIES = frozenset({"Categorical", "Enum"})
 LONG_NUMBERS = frozenset({"Decimal", "Int128", "UInt128"})
+_IN_NUMPY = {name: np.dtype(name.lower()) for name in NUMBERS}
+_IN_NUMPY["Boolean"] = np.dtype(bool)
+NUMPY_NAMES = {kind.name: name for name, kind in _IN_NUMPY.items()}
 _LABELS = frozenset({"String", "Binary", "Interval"})
 NAMES = NUMBERS | TIMES | CATEGORIES | LONG_NUMBERS | _LABELS
 NAMES |= {"Boolean", "Sparse", "Object"}
@@ -40,13 +41,15 @@ class Dtype:
     name : str
         One of ``NAMES``: the narwhals class, where there is one.
     args : tuple
-        A time unit and zone, a precision and scale, categories, or a sparse fill.
+        A time unit and zone, a precision and scale, categories, a sparse fill or
+        an interval's closed side.
     pandas : str, optional
         The name in pandas, which tells ``int64``, ``Int64`` and Arrow types apart.
     arrow : str, optional
-        The exact type of an Arrow column, from ``arrow.dump_type``.
+        The exact type of an Arrow column, from ``arrow.dtype_of``.
     inner : Dtype, optional
-        The type of pandas' categories, sparse values or ends of intervals.
+        The type of pandas' sparse values or ends of intervals, or of categories where
+        their values do not show it.
     """
 
     name: str
@@ -56,16 +59,8 @@ class Dtype:
     inner: "Dtype | None" = None
 
     @classmethod
-    def of(cls, series: nw.Series) -> "Dtype":
-        """Return the type of ``series``. An unusual one is ``"Object"``."""
-        if (column := arrow_column(series)) is not None:
-            return cls._of_arrow(column, series.implementation.is_pandas())
-        if series.implementation.is_pandas():
-            return cls._of_pandas(series.to_native())
-        return cls._of_narwhals(series.dtype)
-
-    @classmethod
-    def _of_narwhals(cls, dtype: DType, pandas: str | None = None) -> "Dtype":
+    def of_narwhals(cls, dtype: DType, pandas: str | None = None) -> "Dtype":
+        """Return a type that narwhals describes. An unusual one is ``"Object"``."""
         name = type(dtype).__name__
         if name not in NAMES:
             return cls("Object", (), pandas and "object")
@@ -74,78 +69,74 @@ class Dtype:
         return cls(name, tuple(getattr(dtype, "categories", args)), pandas)
 
     @classmethod
-    def _of_arrow(cls, column: "pa.ChunkedArray", in_pandas: bool) -> "Dtype":
-        from . import arrow
-
-        dtype = _arrow_dtype(column.type, in_pandas)
-        if dtype.name not in CATEGORIES:
-            return dtype
-        labels = arrow.categories(column).to_pylist()
-        return replace(dtype, args=tuple(map(as_label, labels)))
-
-    @classmethod
-    def _of_pandas(cls, series: "pd.Series") -> "Dtype":
+    def of_pandas(cls, series: "pd.Series") -> "Dtype":
+        """Return the type of a pandas column that is not backed by Arrow."""
         import pandas as pd
 
-        kind, name = series.dtype, str(series.dtype)
-        if isinstance(kind, pd.CategoricalDtype):
-            labels = tuple(map(as_label, kind.categories))
-            inner = cls.of(wrapped(pd.Series(kind.categories[:0])))
-            return cls(
-                "Enum" if kind.ordered else "Categorical", labels, name, None, inner
-            )
-        if isinstance(kind, pd.SparseDtype):
-            fill = None if is_missing(kind.fill_value) else as_label(kind.fill_value)
-            inner = cls._of_pandas(pd.Series([], dtype=kind.subtype))
-            return cls("Sparse", (fill,), "sparse", None, inner)
-        if isinstance(kind, pd.DatetimeTZDtype):
-            return cls("Datetime", (kind.unit, zone_name(kind.tz)), "datetimetz")
-        if isinstance(kind, pd.IntervalDtype):
-            inner = cls._of_pandas(pd.Series([], dtype=kind.subtype))
-            return cls("Interval", (kind.closed,), "interval", None, inner)
-        if isinstance(kind, pd.PeriodDtype):
-            return cls("Period", (), name)
-        if isinstance(kind, pd.StringDtype):
-            return cls(
-                "String", (), f"string[{kind.storage}]" if name == "string" else name
-            )
+        kind, name, inner = series.dtype, str(series.dtype), None
+        if name in NUMPY_NAMES:
+            return cls(NUMPY_NAMES[name], (), name)
+        if isinstance(kind, pd.SparseDtype | pd.IntervalDtype):
+            inner = cls.of_pandas(pd.Series([], dtype=kind.subtype))
+        match kind:
+            case pd.CategoricalDtype(categories=words, ordered=ordered):
+                labels = tuple(map(as_label, words))
+                if pd.Index(labels, tupleize_cols=False).dtype != words.dtype:
+                    inner = cls.of_pandas(pd.Series(words[:0]))
+                group = "Enum" if ordered else "Categorical"
+                return cls(group, labels, name, None, inner)
+            case pd.SparseDtype(fill_value=fill):
+                fill = None if is_missing(fill) else as_label(fill)
+                return cls("Sparse", (fill,), "sparse", None, inner)
+            case pd.IntervalDtype(closed=closed):
+                return cls("Interval", (closed,), "interval", None, inner)
+            case pd.DatetimeTZDtype(unit=unit, tz=tz):
+                zone = zone_name(tz)
+                return cls("Datetime", (unit, zone), f"datetime64[{unit}, {zone}]")
+            case pd.PeriodDtype():
+                return cls("Period", (), name)
+            case pd.StringDtype(storage=storage) if kind != pd.StringDtype():
+                return cls("String", (), name.replace("string", f"string[{storage}]"))
         if name == "object" and pd.api.types.infer_dtype(series) == "decimal":
             scale = max((-x.as_tuple().exponent for x in series.dropna()), default=0)
             return cls("Decimal", (None, scale), name)
-        if name == "object" or name.capitalize() in NUMBERS:
-            return cls(name.capitalize(), (), name)
-        return cls._of_narwhals(wrapped(series).dtype, name)
+        dtype = nw.Object() if name == "object" else wrapped(series).dtype
+        return cls.of_narwhals(dtype, name)
+
+    @property
+    def dense(self) -> "Dtype":
+        """The type of a sparse column's values, or else this type."""
+        return self.inner if self.inner and self.name == "Sparse" else self
 
     def holds(self, cells: Cells) -> bool:
         """Whether a column of this type can take these values."""
-        if self.name == "Sparse" and self.inner:
-            return self.inner.holds(cells)
-        if self.name in CATEGORIES or self.pandas == "object" or cells.holes.all():
+        own = self.dense
+        if own.name in CATEGORIES or own.pandas == "object" or cells.holes.all():
             return True
         if cells.levels is not None:
-            return self.name in _LABELS
+            typed = own.name in TIMES | LONG_NUMBERS and not cells.texts
+            return typed or own.name in _LABELS
         if cells.clock is not None:
-            return self.name in TIMES
-        if self.name in NUMBERS or self.name == "Boolean":
-            kind = bool if self.name == "Boolean" else self.name.lower()
-            return can_hold(np.dtype(kind), cells.values)
-        return self.name in LONG_NUMBERS
+            far = cells.exact and abs(cells.values).max(initial=0) > NS_REACH + 1
+            return own.name in TIMES and not (far and "ns" in own.args)
+        if (kind := _IN_NUMPY.get(own.name)) is not None:
+            return widened(kind, cells.values, cells.exact) == kind
+        return own.name in LONG_NUMBERS
 
     def replacement(self, cells: Cells) -> "Dtype":
-        """Return the usual type for these values, in this type's library."""
-        if cells.levels is not None or cells.clock is not None:
-            return Dtype("Object", (), self.pandas and "object")
-        kind = cells.values.dtype.kind
-        name = {"b": "Boolean", "f": "Float64", "u": "UInt64"}.get(kind, "Int64")
-        return Dtype(
-            name, (), self.pandas and ("bool" if kind == "b" else name.lower())
-        )
+        """Return the usual type for these values and any numbers of this type."""
+        if cells.levels is None and cells.clock is None:
+            own = _IN_NUMPY.get(self.dense.name, cells.values.dtype)
+            wider = widened(own, cells.values, cells.exact).name
+            if wider in NUMPY_NAMES:
+                return Dtype(NUMPY_NAMES[wider], (), self.pandas and wider)
+        return Dtype("Object", (), self.pandas and "object")
 
-    def including(self, labels: Iterable[Hashable]) -> "Dtype":
-        """Return the type with ``labels`` among its categories, if it lists them."""
+    def including(self, cells: Cells) -> "Dtype":
+        """Return the type with these values among its categories, if it lists them."""
         if self.name != "Enum" and self.pandas != "category":
             return self
-        args = tuple(dict.fromkeys([*self.args, *labels]))
+        args = tuple(dict.fromkeys([*self.args, *(cells.factorized().levels or ())]))
         return self if args == self.args else replace(self, args=args, inner=None)
 
     def in_narwhals(self) -> Any:
@@ -162,63 +153,42 @@ class Dtype:
         import pandas as pd
 
         inner = self.inner and self.inner.in_pandas()
-        if self.arrow:
-            from . import arrow
-
-            return pd.ArrowDtype(arrow.load_type(self.arrow))
         if self.pandas == "category":
             labels = pd.Index(list(self.args), inner, tupleize_cols=False)
             return pd.CategoricalDtype(labels, ordered=self.name == "Enum")
         if self.name == "Sparse":
-            return pd.SparseDtype(
-                inner, np.nan if self.args[0] is None else self.args[0]
-            )
+            (fill,) = self.args
+            return pd.SparseDtype(inner, np.nan if fill is None else fill)
         if self.name == "Interval":
             return pd.IntervalDtype(inner, *self.args)
-        if self.name == "Decimal":
-            return "object"
-        if (
-            self.name == "Datetime"
-            and self.args[1]
-            and "pyarrow" not in str(self.pandas)
-        ):
+        if str(self.pandas).startswith("datetime") and self.args[1]:
             return pd.DatetimeTZDtype(self.args[0], named_zone(self.args[1]))
-        return self.pandas
+        return "object" if self.name == "Decimal" else self.pandas
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        """Return the numbers or times of this type that are nearest to ``values``."""
+        if self.dense.name in NUMBERS and values.dtype.kind in "iuf":
+            return cast(values, _IN_NUMPY[self.dense.name])
+        if self.name in TIMES and "ns" in self.args and values.dtype.kind in "mM":
+            return cast(values, np.dtype(values.dtype.kind + "8[ns]"))
+        if self.name == "Decimal":
+            return np.array([_decimal(x, *self.args) for x in values.tolist()], object)
+        return values
 
 
-@cache
-def _arrow_dtype(kind: "pa.DataType", in_pandas: bool) -> Dtype:
-    """Return an Arrow type, without the categories that only a column has."""
-    from . import arrow
-
-    plain = arrow.plain_type(kind)
-    if hasattr(kind, "ordered"):
-        dtype = Dtype("Enum" if kind.ordered else "Categorical")
-    elif hasattr(plain, "precision"):
-        dtype = Dtype("Decimal", (plain.precision, plain.scale))
-    elif "binary" in str(plain):
-        dtype = Dtype("Binary")
-    else:
-        dtype = Dtype._of_narwhals(wrapped(arrow.pa.chunked_array([], plain)).dtype)
-    return replace(
-        dtype, pandas="pyarrow" if in_pandas else None, arrow=arrow.dump_type(kind)
-    )
+def _decimal(x: float | None, precision: int | None, scale: int) -> Decimal | None:
+    """Return the nearest decimal that has these numbers of digits."""
+    if x is None:
+        return None
+    with localcontext(prec=MAX_PREC):
+        unit = Decimal(1).scaleb(-scale)
+        top = (10**precision - 1) * unit if precision else Decimal("inf")
+        return max(-top, min(Decimal(str(x)), top)).quantize(unit)
 
 
 def wrapped(column: IntoSeries) -> nw.Series:
     """Return a native column as narwhals'."""
     return nw.from_native(column, series_only=True)
-
-
-def arrow_column(series: nw.Series) -> "pa.ChunkedArray | None":
-    """Return the chunked array behind an Arrow column, in pandas too, or else None."""
-    native = series.to_native()
-    if series.implementation.is_pyarrow():
-        return native
-    backed = series.implementation.is_pandas() and hasattr(
-        native.dtype, "pyarrow_dtype"
-    )
-    return native.array.__arrow_array__() if backed else None
 
 
 def zone_name(zone: dt.tzinfo) -> str:

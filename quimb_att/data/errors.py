@@ -1,10 +1,12 @@
 """The wording of errors about data."""
 
 import contextlib
-import difflib
 import heapq
+import re
 import reprlib
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from difflib import SequenceMatcher
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,38 +18,20 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 70
 # Past this many faulty columns, an error gives only their names.
 _MOST_EXPLAINED = 20
+# A line's row number. It comes before any quoted name or label of the user's.
+_ROW = re.compile(r"""^([^'"\n]*?\brow )(\d+)""", re.MULTILINE)
 
 
 class RowError(ValueError):
-    """A fault in one row, which the message names as ``row {row}``."""
+    """Faults in rows, one a line, each named as ``row {n}``. ``row`` is the first."""
 
     def __init__(self, message: str, row: int = 0) -> None:
         super().__init__(message)
         self.row = row
 
 
-class CellError(RowError):
-    """A fault in one cell."""
-
-    site: Hashable = None
-
-
-class CellTypeError(CellError, TypeError):
+class CellTypeError(RowError, TypeError):
     """A cell holds a kind of object that no column can."""
-
-
-class ColumnErrors(RowError):
-    """The faults of several columns, by site. ``row`` is the first with a fault."""
-
-    def __init__(self, errors: dict[Hashable, ValueError]) -> None:
-        rows = [error.row for error in errors.values() if isinstance(error, RowError)]
-        self.args, self.errors, self.row = (errors,), errors, min(rows, default=0)
-
-    def __str__(self) -> str:
-        lines = [str(error) for error in self.errors.values()][:_MOST_EXPLAINED]
-        if rest := list(self.errors)[_MOST_EXPLAINED:]:
-            lines.append(f"So do the columns {rest}.")
-        return "\n- ".join([f"{len(self.errors)} columns have faults:", *lines])
 
 
 class Faults(dict[Hashable, ValueError]):
@@ -58,15 +42,20 @@ class Faults(dict[Hashable, ValueError]):
         """Keep a ValueError of this column for :meth:`refuse`, and go on."""
         try:
             yield
-        except ColumnErrors as several:
-            self.update(several.errors)
         except ValueError as error:
-            self.setdefault(error.site if isinstance(error, CellError) else site, error)
+            self.setdefault(site, error)
 
     def refuse(self) -> None:
         """Raise the errors as one, if there are any."""
-        if self:
-            raise ColumnErrors(self) if len(self) > 1 else next(iter(self.values()))
+        errors = list(self.values())
+        if len(errors) == 1:
+            raise errors[0]
+        if errors:
+            lines = [f"{len(errors)} columns have faults:", *errors[:_MOST_EXPLAINED]]
+            if rest := list(self)[_MOST_EXPLAINED:]:
+                lines.append(f"So do the columns {rest}.")
+            rows = [error.row for error in errors if isinstance(error, RowError)]
+            raise RowError("\n- ".join(map(str, lines)), min(rows, default=0))
 
 
 @contextlib.contextmanager
@@ -75,14 +64,8 @@ def renumbered(numbers: range | np.ndarray) -> Iterator[None]:
     try:
         yield
     except RowError as error:
-        row = int(numbers[error.row])
-        for part in (
-            error.errors.values() if isinstance(error, ColumnErrors) else [error]
-        ):
-            if isinstance(part, RowError):
-                old, part.row = part.row, int(numbers[part.row])
-                part.args = (str(part).replace(f"row {old}", f"row {part.row}", 1),)
-        error.row = row
+        error.row = int(numbers[error.row])
+        error.args = (_ROW.sub(lambda m: f"{m[1]}{numbers[int(m[2])]}", str(error)),)
         raise
 
 
@@ -92,21 +75,19 @@ def show(value: object) -> str:
 
 
 def cell_error(
-    row: int, site: Hashable, cause: str, kind: type[CellError] = CellError
-) -> CellError:
+    row: int, site: Hashable, cause: str, kind: type[RowError] = RowError
+) -> RowError:
     """Return the error for one cell. Rows count from zero."""
-    error = kind(f"Bad value in row {row}, column {site!r}: {cause}.", row)
-    error.site = site
-    return error
+    return kind(f"Bad value in row {row}, column {site!r}: {cause}.", row)
 
 
-def refuse_cells(
+def index_faults(
     values: np.ndarray,
     bad: np.ndarray,
     sites: Sequence[Hashable],
     expected: Callable[[int, float], str],
-) -> None:
-    """Refuse the first ``bad`` number of each column of indices.
+) -> Faults:
+    """Return an error for the first ``bad`` number of each column of indices.
 
     ``expected(position, value)`` says what the column takes instead.
     """
@@ -117,7 +98,7 @@ def refuse_cells(
         fault = "not an integer" if value % 1 else "out of range"
         cause = INFINITE if np.isinf(value) else f"is {fault}; {expected(i, value)}"
         faults[sites[i]] = cell_error(row, sites[i], f"{show(value)} {cause}")
-    faults.refuse()
+    return faults
 
 
 def nearest(value: object, known: Collection[Any]) -> str:
@@ -126,13 +107,8 @@ def nearest(value: object, known: Collection[Any]) -> str:
     if isinstance(value, numeric) and all(isinstance(k, numeric) for k in known):
         best = heapq.nsmallest(3, known, key=lambda k: abs(k - float(value)))
     else:
-        matcher = difflib.SequenceMatcher(b=str(value).casefold())
-
-        def likeness(candidate: object) -> float:
-            matcher.set_seq1(str(candidate).casefold())
-            return matcher.ratio()
-
-        best = heapq.nlargest(3, known, key=likeness)
+        like = partial(SequenceMatcher, b=str(value).casefold())
+        best = heapq.nlargest(3, known, key=lambda k: like(a=str(k).casefold()).ratio())
     return ", ".join(map(show, best))
 
 

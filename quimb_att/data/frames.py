@@ -14,7 +14,7 @@ from .arrays import check_shape
 from .cells import Cells, as_label, is_missing
 from .dtypes import Dtype, wrapped
 from .errors import nearest, show
-from .series import patched, read_series, to_series
+from .series import dtype_of, read_series, to_series
 from .text import find_name
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
@@ -24,8 +24,7 @@ _NAMES = ("columns", "column_names", "colnames", "schema", "keys", "_fields", "l
 
 
 def _is_batch(data: object) -> bool:
-    pa = dependencies.get_pyarrow()
-    return pa is not None and isinstance(data, pa.RecordBatch)
+    return isinstance(data, getattr(dependencies.get_pyarrow(), "RecordBatch", ()))
 
 
 def _has_names(data: object) -> bool:
@@ -69,7 +68,6 @@ class Frame:
         self._all_names = list(data.column_names if is_arrow else data.columns)
         self.sites: Sequence[Hashable] = check_names(self._all_names)
         self._order: Sequence[int] = range(len(self.sites))
-        self._opened: dict[int, tuple[nw.Series, Dtype]] = {}
         self._frame = nw.from_native(data, eager_only=True)
         self.library = str(self._frame.implementation.value)
         check_shape(self._frame.shape)
@@ -80,11 +78,13 @@ class Frame:
     @staticmethod
     def accepts(data: Any) -> bool:
         """Whether ``data`` is a frame. Anything else with names is a TypeError."""
-        if isinstance(data, narwhals.DataFrame):
-            data = data.to_native()
-        elif isinstance(data, narwhals.LazyFrame | narwhals.Series):
+        if type(data) is np.ndarray and data.dtype.names is None:
+            return False
+        if isinstance(data, narwhals.LazyFrame | narwhals.Series):
             data = [data.to_native()]
-        if not isinstance(data, np.ndarray | list | tuple) and (
+        elif isinstance(data, narwhals.DataFrame):
+            data = data.to_native()
+        if (
             dependencies.is_pandas_dataframe(data)
             or dependencies.is_pandas_series(data)
             or dependencies.is_polars_dataframe(data)
@@ -140,28 +140,22 @@ class Frame:
             )
         self.sites, self._order = sites, [positions[site] for site in sites]
 
-    def _open(self, position: int) -> tuple[nw.Series, Dtype]:
-        own = self._order[position]
-        if own not in self._opened:
-            series = self._frame.get_column(self._all_names[own])
-            try:
-                self._opened[own] = series, Dtype.of(series)
-            except TypeError as error:
-                site = self.sites[position]
-                raise ValueError(f"A category of column {site!r} {error}.") from None
-        return self._opened[own]
+    def series(self, position: int) -> nw.Series:
+        """Return one column."""
+        return self._frame.get_column(self._all_names[self._order[position]])
 
-    def dtype(self, position: int) -> Dtype:
-        """Return one column's type."""
-        return self._open(position)[1]
+    def read(self, position: int) -> tuple[Cells, Dtype]:
+        """Return one column's values and type."""
+        site, series = self.sites[position], self.series(position)
+        try:
+            dtype = dtype_of(series)
+        except TypeError as error:
+            raise ValueError(f"A category of column {site!r} {error}.") from None
+        return read_series(site, series, dtype), dtype
 
     def cells(self, position: int) -> Cells:
         """Return one column's values."""
-        return read_series(self.sites[position], *self._open(position))
-
-    def last(self, position: int) -> object:
-        """Return the last cell of a column."""
-        return self._open(position)[0].item(len(self) - 1)
+        return self.read(position)[0]
 
     def plain_columns(self) -> list[Sequence[object]]:
         """Return the columns as Python objects, which is quick for a few rows."""
@@ -178,15 +172,13 @@ class Frame:
         is_pandas = self.library == "pandas"
         frame = self._frame.to_native().copy() if is_pandas else self._frame.clone()
         for position, (holes, new) in patches.items():
-            series, own = self._open(position)
-            if len(new.holes) < len(self):
-                dtype = own if own.holds(new) else own.replacement(new)
-                column = patched(series, holes, new, dtype)
-            else:
-                dtype = _whole_column_type(
-                    own, trained[position] if trained else own, new
-                )
-                column = to_series(new, dtype, self.library)
+            series = self.series(position)
+            dtype, into = dtype_of(series), (series, holes)
+            if whole := len(new.holes) == len(self):
+                dtype = _whole_column_type(dtype, trained[position : position + 1], new)
+            elif not dtype.holds(new):
+                dtype = dtype.replacement(new)
+            column = to_series(new, dtype, self.library, None if whole else into)
             name = self._all_names[self._order[position]]
             if is_pandas:
                 frame[name] = column.set_axis(frame.index)
@@ -201,15 +193,14 @@ class Frame:
         return narwhals.from_native(frame) if is_narwhals else frame
 
 
-def _whole_column_type(own: Dtype, trained: Dtype, new: Cells) -> Dtype:
-    """Keep the column's type if it can hold the values exactly, or else training's."""
-    kind = new.values.dtype.kind
-    changed = kind == "b" or (kind in "iu" and abs(new.values).max() > 2**53)
-    if own.holds(new) and not (own.name.startswith("Float") and changed):
-        return own
-    if bool(own.pandas) == bool(trained.pandas) and trained.holds(new):
-        return trained
-    return own.replacement(new)
+def _whole_column_type(own: Dtype, trained: Sequence[Dtype], new: Cells) -> Dtype:
+    """Keep the column's type if it suits the values, or else take training's."""
+    for dtype in (own, *trained):
+        # A column with no values is often float by default, which booleans are not.
+        default = dtype.name.startswith("Float") and new.values.dtype == bool
+        if bool(dtype.pandas) == bool(own.pandas) and dtype.holds(new) and not default:
+            return dtype
+    return Dtype("Object", (), own.pandas).replacement(new)
 
 
 def check_names(names: Iterable[object]) -> tuple[Hashable, ...]:
@@ -233,12 +224,13 @@ def check_names(names: Iterable[object]) -> tuple[Hashable, ...]:
     return tuple(sites)
 
 
-def build_frame(columns: Sequence[Cells], dtypes: Sequence[Dtype], library: Any) -> Any:
+def build_frame(columns: Mapping[Any, tuple[Cells, Dtype]], library: Any) -> Any:
     """Return a new frame of ``library`` with these columns."""
-    series: dict[Any, Any] = {
-        cells.site: to_series(cells, dtype, library)
-        for cells, dtype in zip(columns, dtypes, strict=True)
-    }
+    series = {}
+    for site, (cells, dtype) in columns.items():
+        if cells.exact and not dtype.holds(cells):
+            dtype = dtype.replacement(cells)
+        series[site] = to_series(cells, dtype, library, None)
     if library == "pandas":
         import pandas as pd
 

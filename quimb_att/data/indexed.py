@@ -8,7 +8,7 @@ import numpy as np
 from .cells import Cells
 from .codes import MISSING
 from .column import Column, Plain
-from .errors import NOT_A_HOLE, refuse_cells, unknown_value
+from .errors import NOT_A_HOLE, index_faults, unknown_value
 
 
 def is_spins(values: np.ndarray, holes: np.ndarray | None) -> bool:
@@ -59,7 +59,7 @@ def index_codes(
         return f"this column takes 0 to {sizes[position] - 1}{remedy}"
 
     if bad.any():
-        refuse_cells(values, bad, sites, expected)
+        index_faults(values, bad, sites, expected).refuse()
     return codes
 
 
@@ -94,23 +94,17 @@ class Indexed(Column):
         return self.labels().index(value)
 
     def evidence(self, site: Hashable, value: Hashable) -> Cells:
-        label = self.labels()[self.state(site, value)]
-        return Cells(site, np.array([label]), np.zeros(1, bool))
+        return Cells.full(np.array([self.labels()[self.state(site, value)]]))
 
-    def draw(
-        self, site: Hashable, states: np.ndarray, rng: np.random.Generator
-    ) -> Cells:
-        return Cells(site, np.array(self.labels())[states], np.zeros(len(states), bool))
+    def draw(self, states: np.ndarray, rng: np.random.Generator) -> Cells:
+        return Cells.full(np.array(self.labels())[states], exact=True)
 
-    def expect(
-        self, site: Hashable, posterior: np.ndarray, method: str, integer: bool
-    ) -> Cells:
+    def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         values = np.array(self.labels())
         if method == "mode" or (integer and self.count == 2):
-            best = values[posterior.argmax(axis=1)]
-        else:
-            best = np.rint(posterior @ values) if integer else posterior @ values
-        return Cells(site, best, np.zeros(len(best), bool))
+            return Cells.full(values[posterior.argmax(axis=1)], exact=True)
+        means = posterior @ values
+        return Cells.full(np.rint(means) if integer else means)
 
     def labels(self) -> tuple[int, ...]:
         return (-1, 1) if self.spins else tuple(range(self.count))

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import serial, tables
 from .arrays import Matrix, build_array, holding_dtype, plain_array
+from .binned import Binned, Interval
 from .cells import Cells
 from .codes import Encoded, piece_rows, spans
 from .column import Column
@@ -69,10 +70,10 @@ class Schema:
         """
         if Frame.accepts(data):
             frame = Frame(data)
-            read = frame_columns(frame, columns)
+            read, dtypes = frame_columns(frame, columns)
             ignored = tuple(site for site in frame.sites if site not in read)
-            found, dtypes = zip(*read.values(), strict=True)
-            return cls(tuple(read), found, frame.library, dtypes, ignored)
+            found = tuple(read.values())
+            return cls(tuple(read), found, frame.library, tuple(dtypes), ignored)
         array = plain_array(data)
         if array is not None and len(spans(*array.shape)) > _SAMPLED_PIECES:
             return cls._infer_from_sample(array, columns)
@@ -82,7 +83,8 @@ class Schema:
     def _infer_from_array(cls, data: object, columns: Specs) -> "Schema":
         matrix = Matrix(data)
         found = tuple(matrix_columns(matrix, columns))
-        dtype = holding_dtype(matrix.values.dtype, (c.exact_values for c in set(found)))
+        labels = (c.labels() for c in set(found) if not isinstance(c, Binned))
+        dtype = holding_dtype(matrix.values.dtype, labels)
         return cls(tuple(matrix.sites), found, dtype.name)
 
     @classmethod
@@ -108,11 +110,12 @@ class Schema:
             unplaced = self.encode(array[span], unseen="missing").codes < 0
         except RowError as error:
             return np.setdiff1d([span.start + error.row], known)
-        if unplaced.any():
-            unplaced &= ~Matrix(array[span]).all_holes()
+        piece = Matrix(array[span])
+        if piece.holes is not None:
+            unplaced &= ~piece.holes
         found = [
-            np.flatnonzero(unplaced[:, column])[:_NEW_ROWS]
-            for column in np.flatnonzero(unplaced.any(axis=0))
+            np.flatnonzero(unplaced[:, i] & ~piece.cells(i).holes)[:_NEW_ROWS]
+            for i in np.flatnonzero(unplaced.any(axis=0)).tolist()
         ]
         return np.setdiff1d(span.start + np.concatenate([known[:0], *found]), known)
 
@@ -225,17 +228,19 @@ class Schema:
             values = 2 * codes.astype(np.int8) - 1 if self._spins else codes
             return values.astype(self.form or "int64")
         drawn = [
-            column.draw(site, states.astype(np.intp), rng)
-            for site, column, states in zip(
-                self.sites, self.columns, codes.T, strict=True
-            )
+            column.draw(states.astype(np.intp), rng)
+            for column, states in zip(self.columns, codes.T, strict=True)
         ]
         for site, value in (given or {}).items():
-            i = self.position(site)
-            drawn[i] = tables.repeat_value(self.columns[i], drawn[i], value)
+            if not isinstance(value, Interval):
+                i = self.position(site)
+                one = self.columns[i].evidence(site, tables.as_value(site, value))
+                values = one.values.repeat(len(codes))
+                drawn[i] = one._replace(values=values, holes=drawn[i].holes)
         drawn = [cells.written() for cells in drawn]
         if self.dtypes:
-            return build_frame(drawn, self.dtypes, str(self.form))
+            typed = zip(drawn, self.dtypes, strict=True)
+            return build_frame(dict(zip(self.sites, typed, strict=True)), self.form)
         return build_array(drawn, np.dtype(self.form))
 
     def fill(self, data: object, codes: np.ndarray, rng: np.random.Generator) -> Any:
@@ -245,12 +250,11 @@ class Schema:
             if source.holes is None:
                 return source.filled([])
             states = codes[source.holes].astype(np.int16)
-            return source.filled([(source.holes, 2 * states - 1 if spins else states)])
+            values = Cells.full(2 * states - 1 if spins else states, exact=True)
+            return source.filled([(source.holes, values)])
 
         def draw(i: int, cells: Cells) -> Cells:
-            return columns[i].draw(
-                cells.site, codes[cells.holes, i].astype(np.intp), rng
-            )
+            return columns[i].draw(codes[cells.holes, i].astype(np.intp), rng)
 
         return tables.fill(source, columns, self.dtypes, draw)
 
@@ -276,7 +280,7 @@ class Schema:
         def expect(i: int, cells: Cells) -> Cells:
             posterior = np.asarray(posteriors[i], float)[cells.holes]
             integer = cells.values.dtype.kind != "f"
-            return columns[i].expect(cells.site, posterior, method, integer)
+            return columns[i].expect(posterior, method, integer)
 
         return tables.fill(source, columns, self.dtypes, expect)
 

@@ -3,8 +3,7 @@
 import dataclasses
 import datetime as dt
 import sys
-from types import UnionType
-from typing import Any
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -26,6 +25,9 @@ _RECORDS: dict[str, type] = {
     "dtype": Dtype,
 }
 _TAGS = {record: tag for tag, record in _RECORDS.items()}
+# Written only when set, so that release 0.2.0 can read a file that needs none.
+_OPTIONAL = ("layout", "arrow", "inner")
+_TYPES = {record: get_type_hints(record) for record in _TAGS}
 _MICROSECOND = dt.timedelta(microseconds=1)
 
 
@@ -38,8 +40,10 @@ def dump(value: Any) -> Any:
     if isinstance(value, tuple):
         return [dump(item) for item in value]
     if type(value) in _TAGS:
-        names = [field.name for field in dataclasses.fields(value)]
-        return {_TAGS[type(value)]: {n: dump(getattr(value, n)) for n in names}}
+        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
+        unset = {name for name in _OPTIONAL if fields.get(name) is None}
+        kept = {name: dump(v) for name, v in fields.items() if name not in unset}
+        return {_TAGS[type(value)]: kept}
     if isinstance(value, np.generic):
         return dump(as_label(value))
     # Python's own times would lose their nanoseconds, and print differently.
@@ -113,58 +117,51 @@ def require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _are(kind: type | UnionType, values: object) -> bool:
-    return isinstance(values, tuple) and all(isinstance(v, kind) for v in values)
+def _is_a(value: object, hint: Any) -> bool:
+    """Whether a value has the type that an annotation gives."""
+    if get_origin(hint) is tuple:
+        item = get_args(hint)[0]
+        return isinstance(value, tuple) and all(_is_a(v, item) for v in value)
+    return hint is Any or isinstance(value, int | float if hint is float else hint)
 
 
 def _covers_states(states: tuple[int, ...], weights: tuple[float, ...]) -> bool:
     """Whether the states are 0, 1, 2, ..., each with some weight."""
     return bool(
-        _are(int, states)
-        and _are(int | float, weights)
-        and len(states) == len(weights)
-        and set(states) == set(range(len(set(states))))
+        set(states) == set(range(len(set(states))))
         and all(0 <= weight < np.inf for weight in weights)
         and (np.bincount(np.array(states, int), weights) > 0).all()
     )
 
 
-def _is_sound(record: Column | Dtype) -> bool:
-    if isinstance(record, Indexed):
-        return type(record.count) is int and (not record.spins or record.count == 2)
-    if isinstance(record, Dtype):
-        return (
-            record.name in NAMES
-            and isinstance(record.args, tuple)
-            and _are(str | None, (record.pandas, record.arrow))
-            and isinstance(record.inner, Dtype | None)
-        )
-    if isinstance(record, Categorical):
-        levels, states, shares = record.levels, record.states, record.shares
-        return (
-            _covers_states(states, shares)
-            and _are(int | float if record.numeric else object, levels)
-            and len(set(levels)) == len(levels) == len(states)
-            and all(shares)
-            and np.allclose(np.bincount(np.array(states, int), shares), 1)
-            and (len(set(states)) < len(states) or list(states) == sorted(states))
-        )
-    assert isinstance(record, Binned)
-    return bool(
-        _covers_states(record.states, record.weights)
-        and _are(int | float, record.edges)
-        and len(record.edges) == len(record.states) + 1 > 1
-        and np.isfinite(record.edges).all()
-        and (np.diff(record.edges) > 0).all()
-        and list(record.states) == sorted(record.states)
-        and max(record.weights) >= 1
-        and _are(int, record.atoms)
-        and set(record.atoms) <= set(range(len(record.states)))
-        and type(record.step) is int
-        and record.step >= 0
-        and (record.clock in (None, *CLOCKS) or str(record.clock).startswith("period["))
-        and isinstance(record.layout, str | None)
-    )
+def _is_sound(record: object) -> bool:
+    if not all(_is_a(vars(record)[n], t) for n, t in _TYPES[type(record)].items()):
+        return False
+    match record:
+        case Categorical(levels, states, shares, numeric):
+            return (
+                _covers_states(states, shares)
+                and (record.holds_numbers or not numeric)
+                and len(set(levels)) == len(levels) == len(states)
+                and all(shares)
+                and np.allclose(np.bincount(np.array(states, int), shares), 1)
+                and (len(set(states)) < len(states) or list(states) == sorted(states))
+            )
+        case Binned(edges, weights, states, atoms, step, clock):
+            return bool(
+                _covers_states(states, weights)
+                and len(edges) == len(states) + 1 > 1
+                and np.isfinite(edges).all()
+                and (np.diff(edges) > 0).all()
+                and list(states) == sorted(states)
+                and max(weights) >= 1
+                and set(atoms) <= set(range(len(states)))
+                and step >= 0
+                and (clock is None or clock in CLOCKS or clock.startswith("period["))
+            )
+        case Indexed(count, spins):
+            return count == 2 or not spins
+    return isinstance(record, Dtype) and record.name in NAMES
 
 
 def load_fields(data: Any) -> dict[str, Any]:
@@ -172,15 +169,15 @@ def load_fields(data: Any) -> dict[str, Any]:
     try:
         fields = {name: load(data[name]) for name in FIELDS}
         sites, columns, form, dtypes, ignored = fields.values()
-        require(_are(object, sites) and _are(object, ignored), "no list of sites")
+        require(_is_a((sites, ignored), tuple[tuple, ...]), "no list of sites")
         check_names(sites + ignored)
-        require(sites and _are(Column, columns), "no list of columns")
+        require(sites and _is_a(columns, tuple[Column, ...]), "no list of columns")
         for site, column in zip(sites, columns, strict=True):
             check_size(site, column.size)
-        n_dtypes = len(sites) if form in LIBRARIES else 0
-        require(_are(Dtype, dtypes) and len(dtypes) == n_dtypes, "wrong column types")
+        typed = (Dtype,) * len(sites) if form in LIBRARIES else ()
+        require(tuple(map(type, dtypes)) == typed, "wrong column types")
         if form is None:
-            require(_are(Indexed, columns), "no form for its samples")
+            require(_is_a(columns, tuple[Indexed, ...]), "no form for its samples")
         elif form not in LIBRARIES:
             require(np.dtype(str(form)).kind in "biufOMm", "an unknown array type")
     except (ValueError, TypeError, LookupError, OverflowError) as error:

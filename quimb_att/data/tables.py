@@ -37,10 +37,11 @@ def holds_spins(table: Table) -> bool:
 
 
 def _look_up(column: Column, value: Any, unseen: str) -> tuple[int, float] | None:
-    if type(value) in (np.float64, np.int64, np.bool_):
-        value = value.item()
-    if type(value) not in (str, int, float, bool) and not isinstance(value, dt.date):
-        return (MISSING, 0.0) if value is None else None
+    if type(value) not in (float, str, int, bool):
+        if type(value) in (np.float64, np.int64, np.bool_):
+            value = value.item()
+        elif not isinstance(value, dt.date):
+            return (MISSING, 0.0) if value is None else None
     return (MISSING, 0.0) if value != value else column.look_up(value, unseen)
 
 
@@ -83,7 +84,8 @@ def encode(
         faults.refuse()
     if isinstance(table, Frame) and len(table) > 2:
         # The word that names a row of totals would pass for a new label.
-        words = map(table.last, np.flatnonzero(codes[-1] == MISSING).tolist())
+        unplaced = np.flatnonzero(codes[-1] == MISSING).tolist()
+        words = (table.series(i).item(len(table) - 1) for i in unplaced)
         if any(TOTAL.fullmatch(loose_form(word)) for word in words):
             check_totals(_all_cells(table))
     exact = all(isinstance(column, Indexed) for column in columns)
@@ -113,14 +115,14 @@ def fill(
             # Numbers that a blank had turned into text all come back as numbers.
             values = old.values.astype(np.result_type(old.values, new.values))
             values[old.holes] = new.values
-            new = Cells(old.site, values, np.zeros(len(values), bool))
+            new = Cells.full(values)
         # A column that was empty in training has nothing to offer.
         if not new.holes.any():
             patches[position] = old.holes, new.written()
     if isinstance(table, Frame):
         return table.filled(patches, dtypes)
     return table.filled(
-        ((holes if len(new.holes) < len(holes) else slice(None), i), new.to_numpy())
+        ((holes if len(new.holes) < len(holes) else slice(None), i), new)
         for i, (holes, new) in patches.items()
     )
 
@@ -137,11 +139,3 @@ def as_value(site: Hashable, value: Any) -> Hashable:
         return value if isinstance(value, Interval) else as_label(value)
     except TypeError as error:
         raise ValueError(f"The value for site {site!r} {error}.") from None
-
-
-def repeat_value(column: Column, drawn: Cells, value: object) -> Cells:
-    """Return ``drawn`` with every cell set to ``value``, which is in their state."""
-    if isinstance(value, Interval):
-        return drawn
-    one = column.evidence(drawn.site, as_value(drawn.site, value))
-    return one._replace(values=one.values.repeat(len(drawn.holes)), holes=drawn.holes)

@@ -21,33 +21,6 @@ _ISO_TIME = re.compile(
 )
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d|(19|20)\d\d-\d\d")
 
-_DAY, _YEAR = r"([0-2]?\d|3[01])(st|nd|rd|th)?", r"(1[89]|2\d)\d\d"
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
-_MONTH += "(r?uary|ch|il|e|y|ust|[eom]+ber)?"
-_OTHER_DATES = (
-    rf"{_DAY}[-/]{_DAY}[-/]\d\d|\d\d[-/][01]\d[-/]\d\d",  # 31/1/24
-    rf"{_DAY}\.(0\d|1[0-2])\.\d\d",  # 31.01.24, but not the version 3.1.24
-    rf"{_DAY}\W+({_DAY}|(de )?[^\W\d]{{3,}}( de)?)\W+{_YEAR}",  # 31. Januar 2024
-    rf"{_YEAR}\D ?{_DAY}\D ?{_DAY}\D?|{_YEAR}\d{{4}}(?=t)",  # 2024/1/31
-    rf"{_YEAR}/(0\d|1[0-2])|[01]?\d[-/]{_YEAR}",  # 1/2024
-    rf"({_DAY}\W*|{_YEAR}\W)?{_MONTH}\W*({_DAY}\W+([\d:]+ )?)?({_YEAR}|\d\d)",  # Jan-24
-)
-_SHAPES = {
-    "marker": re.compile(
-        r"[-?.*\u2013\u2014]{1,3}|n[/.]?a|na[nt]|<na>|null|none|missing|unknown|\\n"
-        r"|-?inf|#n/a|#[a-z/0]+[!?]"
-    ),
-    "date": re.compile(
-        rf"([a-z]+day,? |[a-z]{{3}},? )?({'|'.join(_OTHER_DATES)})"
-        r"([t,\s]+(at )?\d\d?([:.]?\d\d.*| ?[ap]m)?|z)?"
-    ),
-    "comma": re.compile(r"[-+]?[\d.]*\d,\d+"),
-    "unit": re.compile(
-        r"[-+\u2212(<>'=\"]*\s?[$€£¥]?\s?[-\u2212]?[.,]?\d[\d.,'\u2019\s]*"
-        r"(e[-+]?\d+)?\s?([$€£¥%]|[a-z]{1,3})?[-)\"]?"
-    ),
-}
-
 
 def tidy(text: str) -> str:
     """Return text with single spaces between words only, and its accents composed."""
@@ -103,6 +76,8 @@ def read_number(text: str) -> float | None:
 
 def read_time(text: str) -> dt.date | None:
     """Return the date or datetime that ``text`` spells in ISO 8601, if any."""
+    if text.isascii() and "-" not in text:
+        return None
     word = plain_form(text).upper()
     try:
         if match := _ISO_TIME.fullmatch(word):
@@ -113,20 +88,6 @@ def read_time(text: str) -> dt.date | None:
     except ValueError:  # No such day or hour.
         pass
     return None
-
-
-def shape_of(label: object) -> str:
-    """Say what a label looks like.
-
-    It is a plain ``"number"``, one with a ``"comma"`` or a ``"unit"``, an ``"iso"``
-    time, another ``"date"``, a ``"marker"`` of a missing value, or else a ``"word"``.
-    """
-    word = loose_form(label)
-    if _NUMBER.fullmatch(word.replace("\u2212", "-")):
-        return "number"
-    if read_time(word):
-        return "iso"
-    return next((name for name, s in _SHAPES.items() if s.fullmatch(word)), "word")
 
 
 def time_layout(texts: Sequence[str]) -> str:

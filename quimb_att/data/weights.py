@@ -1,10 +1,11 @@
 """The weights of rows."""
 
 from collections.abc import Sequence
-from typing import Any
 
-import autoray as ar
 import numpy as np
+from numpy.typing import ArrayLike
+
+from ..backends import to_host
 
 # Real counts of this many different rows include some small ones.
 _MANY_ROWS, _LARGE_COUNT = 300, 20
@@ -34,11 +35,9 @@ def refuse_unclear_counts(weights: np.ndarray, sizes: Sequence[int]) -> None:
         )
 
 
-def checked_weights(weights: Any, n_rows: int) -> np.ndarray:
+def checked_weights(weights: ArrayLike, n_rows: int) -> np.ndarray:
     """Return row weights as counts."""
-    if ar.infer_backend(weights) == "torch":
-        weights = ar.to_numpy(weights)
-    weights = np.asarray(weights, float)
+    weights = np.asarray(to_host(weights), float)
     if weights.shape != (n_rows,):
         raise ValueError(
             f"weights must hold one number for each of the {n_rows} rows, "

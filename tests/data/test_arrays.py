@@ -261,3 +261,44 @@ def test_optional_libraries_are_not_imported():
         "print({'pandas', 'polars', 'sklearn', 'torch', 'jax'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"set()"
+
+
+def test_jax_does_not_change_a_filled_value():
+    stamps = 1_700_000_047_275 + np.array([[0], [7]] * 10)
+    hole = backend_array("jax", np.array([[np.nan]], "f4"))
+    filled = Schema.infer(stamps).fill(hole, np.array([[1]]), RNG)
+    assert filled.tolist() == [[1_700_000_047_282]]
+
+
+@pytest.mark.parametrize("trained", [int, float])
+@pytest.mark.parametrize(("dtype", "label"), [("f4", 20240105), ("f2", 2049)])
+def test_a_float_is_widened_for_a_whole_label(dtype, label, trained):
+    schema = Schema.infer(np.array([[300], [label]] * 10, trained))
+    data = np.array([[300], [np.nan]], dtype)
+    assert schema.fill(data, np.array([[0], [1]]), RNG).tolist() == [[300], [label]]
+    assert schema.fill(data, np.array([[0], [0]]), RNG).dtype == dtype
+    stated = Schema.infer(data, columns=[300, label])
+    assert stated.decode(np.array([[1]]), RNG).tolist() == [[label]]
+
+
+def test_a_float_is_not_widened_for_a_quantity():
+    data = np.random.default_rng(0).uniform(1e8, 1e9, (200, 1)).astype("f4")
+    schema = Schema.infer(data)
+    codes, data[::2] = schema.encode(data).codes, np.nan
+    assert schema.fill(data, codes, RNG).dtype == "f4"
+
+
+def test_a_given_value_is_not_clipped_to_the_dtype():
+    schema = Schema.infer(np.arange(-100, 100, dtype="i1")[:, None])
+    codes = np.array([[schema.encode_given({0: 300})[0]]])
+    assert schema.decode(codes, RNG, {0: 300}).tolist() == [[300]]
+
+
+def test_stated_sizes_name_every_faulty_column():
+    with pytest.raises(ValueError, match=r"(?s)3 columns.*row 1, column 0.*column 2"):
+        Schema.infer(BITS, columns=1)
+
+
+def test_no_samples_still_have_the_dtype():
+    schema = Schema.infer(np.array([[0.5], [2.5]] * 9, "f4"))
+    assert schema.decode(np.zeros((0, 1), int), RNG).dtype == "f4"

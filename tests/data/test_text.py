@@ -360,3 +360,14 @@ def test_a_format_1_schema_keeps_labels_with_spaces_and_iso_text():
     codes = schema.encode(frame).codes
     assert codes[:, 0].tolist() == [0, 1, 2, 3] * 10
     pd.testing.assert_frame_equal(schema.decode(codes, RNG), frame)
+
+
+@pytest.mark.parametrize("marker", [" NA", "NA ", "\u00a0null"])
+def test_a_padded_marker_is_not_taken_for_a_label(marker):
+    frame, schema = edited("paid", 5, marker), Schema.infer(TABLE)
+    for check in (Schema.infer, schema.encode, lambda f: schema.encode(f[:9])):
+        with pytest.raises(ValueError, match=r"row 5, column 'paid'.*na_values"):
+            check(frame)
+    assert schema.encode(frame, unseen="missing").codes[5, 0] == -1
+    countries = Schema.infer(pd.DataFrame({"x": ["NA", "null", "ZA"] * 9}))
+    assert countries.encode(pd.DataFrame({"x": [marker]})).codes[0, 0] >= 0

@@ -224,3 +224,82 @@ def test_an_empty_column_of_floats_does_not_round_large_integers():
     schema = Schema.infer(pd.DataFrame({"x": 2**62 + TENS}))
     filled = schema.fill(pd.DataFrame({"x": [np.nan]}), np.array([[1]]), RNG)
     assert filled["x"].tolist() == [2**62 + 10]
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize(("dtype", "label"), [("f4", 20240105), ("f2", 2049)])
+@pytest.mark.parametrize("kept", [[], [0.5]])
+def test_a_float_is_widened_for_a_whole_label(library, dtype, label, kept):
+    schema = Schema.infer(library({"x": [0.5, float(label)] * 10}))
+    frame = library({"x": np.array([*kept, np.nan], dtype)})
+    ones = np.ones((len(frame), 1), int)
+    assert values_of(schema.fill(frame, ones, RNG)) == [*kept, label]
+    assert type_of(schema.fill(frame, 0 * ones, RNG)) == type_of(frame)
+
+
+@pytest.mark.parametrize("dtype", ["Int8", "int8[pyarrow]"])
+def test_a_narrow_integer_is_widened_for_a_label_or_evidence(dtype):
+    frame = pd.DataFrame({"x": pd.array([1, None], dtype)})
+    schema = Schema.infer(frame, columns=[1, 300])
+    assert values_of(schema.fill(frame, np.array([[0], [1]]), RNG)) == [1, 300]
+    assert values_of(schema.decode(np.array([[1]]), RNG)) == [300]
+    schema = Schema.infer(pd.DataFrame({"x": pd.array([*range(99)] * 2, dtype)}))
+    assert values_of(schema.decode(np.array([[7]]), RNG, {"x": 300})) == [300]
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table, np.asarray])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_nanosecond_times_stay_within_their_range(library, sign):
+    ticks = sign * (2**63 - 1 - 10**14 * np.r_[np.zeros(50, int), 1:100])
+    times = ticks.view("M8[ns]")
+    data = times[:, None] if library is np.asarray else library({"x": times})
+    schema = Schema.infer(data)
+    codes = np.arange(schema.sizes[0]).repeat(200)[:, None]
+    drawn = np.asarray(schema.decode(codes, RNG)).ravel()
+    assert drawn.dtype == times.dtype
+    assert (sign * drawn.view(int) > 9 * 10**18).all()
+    assert (abs(drawn.view(int) - ticks[0]) < 5000).sum() >= 200
+
+
+def test_ordinary_columns_are_saved_with_no_optional_fields():
+    frame = pd.DataFrame({"x": REALS, "word": pd.Categorical(WORDS)})
+    data = Schema.infer(frame.assign(time=zoned("Asia/Tokyo"))).to_json()
+    fields = ["edges", "weights", "states", "atoms", "step", "clock"]
+    assert list(data["columns"][0]["binned"]) == fields
+    assert [entry["dtype"] for entry in data["dtypes"]] == [
+        {"name": "Float64", "args": [], "pandas": "float64"},
+        {"name": "Categorical", "args": ["high", "low", "mid"], "pandas": "category"},
+        {
+            "name": "Datetime",
+            "args": ["s", "Asia/Tokyo"],
+            "pandas": "datetime64[s, Asia/Tokyo]",
+        },
+    ]
+
+
+def test_a_given_time_is_not_clipped_to_nanoseconds():
+    times, far = TIMES.astype("M8[ns]"), dt.datetime(2500, 1, 1, 12)
+    for data in (times[:, None], pd.DataFrame({0: times})):
+        drawn = Schema.infer(data).decode(np.array([[0]]), RNG, {0: far})
+        assert np.asarray(drawn).tolist() == [[far]]
+
+
+def test_the_last_microsecond_stays_in_the_year_9999():
+    texts = ["9999-12-31 23:59:59.999999", "2020-01-01 00:00:00.000005"]
+    schema = Schema.infer(pd.DataFrame({"x": texts * 9}))
+    assert values_of(schema.decode(np.array([[1], [0]]), RNG)) == texts
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas, pa.table])
+def test_zoned_times_as_labels_keep_their_instant(library):
+    times = zoned("Asia/Tokyo")[TENS].reset_index(drop=True)
+    frame, holed = (library(t.to_frame("x")) for t in (times, times.mask(HOLES)))
+    schema = Schema.infer(frame, columns="categorical")
+    codes = schema.encode(frame).codes
+    for made in (schema.decode(codes, RNG), schema.fill(holed, codes, RNG)):
+        assert (type_of(made), values_of(made)) == (type_of(frame), values_of(frame))
+
+
+def test_a_stated_word_among_integers_can_be_sampled():
+    schema = Schema.infer(pd.DataFrame({"x": [1, 2]}), columns=[1, 2, "other"])
+    assert values_of(schema.decode(np.array([[0], [2]]), RNG)) == [1, "other"]
