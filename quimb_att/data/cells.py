@@ -198,7 +198,7 @@ def _factorize(values: np.ndarray, holes: np.ndarray) -> tuple[np.ndarray, np.nd
 def is_missing(value: object) -> bool:
     """Whether one Python object stands for no value."""
     if isinstance(value, str):
-        return not text.tidy(value)
+        return not value[:1].isalnum() and not text.tidy(value)
     if value is None or value is np.ma.masked:
         return True
     if type(value).__name__ in ("NAType", "NaTType"):

@@ -7,10 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from .bin_edges import MAX_BINS, is_discrete
+from .bin_edges import MAX_BINS, is_discrete, is_whole
 from .cells import Cells
 from .errors import NOT_A_HOLE, Faults, index_faults, show
-from .text import find_name, loose_form, plain_form, read_number, read_time, tidy
+from .text import find_name, loose_form, plain_form, read_number, read_time
 
 _DAY, _YEAR = r"([0-2]?\d|3[01])(st|nd|rd|th)?", r"(1[89]|2\d)\d\d"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
@@ -96,7 +96,7 @@ def _series_among(names: list[str]) -> set[str]:
     numbers = {name: n for name in names if (n := read_number(name)) is not None}
     x, repeated = np.array([*numbers.values()], float), f"{names[0]}.1" in numbers
     even = len(x) > 2 and x[1] > x[0] and np.allclose(np.diff(x, 2), 0) and not repeated
-    counted = np.isin(x, range(1800, 2200)).all() or (x == np.arange(len(x))).all()
+    counted = all(v in range(1800, 2200) for v in x) or list(x) == [*range(len(x))]
     return set(numbers) if even or counted else set()
 
 
@@ -183,7 +183,7 @@ def check_padding(cells: Cells, suspects: Iterable[int]) -> None:
     """Refuse a marker, among these levels, that a space hid from the file's reader."""
     for i in suspects:
         word = str((cells.levels or ())[i])
-        if word not in _HOLES and tidy(word) in _HOLES and cells.counts[i]:
+        if word not in _HOLES and word.strip() in _HOLES and cells.counts[i]:
             remedy = f"Read the file with skipinitialspace=True or na_values={word!r}"
             raise cells.error(cells.values == i, f"may be a hole. {remedy}")
 
@@ -209,11 +209,11 @@ def find_strays(
     values: np.ndarray, seen: np.ndarray, sites: list[int], odd: np.ndarray
 ) -> Faults:
     """Find the few ``odd`` cells of an array of spins or of small integers."""
-    whole, n_odd, n_seen = values == np.floor(values), odd.sum(0), seen.sum(0)
+    n_odd, n_seen = odd.sum(0), seen.sum(0)
     bad, among = seen & (abs(values) != 1), "spins of -1 and +1"
     if bad.sum() >= (values == -1).sum() / 2 or bad.sum() > max(1, seen.sum() / 20):
         bad, among, marker = odd.copy(), "small integers", values.flat[odd.argmax()]
-        if not (marker < 0 and whole.all() and (values[odd] == marker).all()):
+        if not (marker < 0 and is_whole(marker) and (values[odd] == marker).all()):
             # In a short array, only the other columns show that one cell is a stray.
             lone = (n_odd == 1) & (n_odd.sum() <= max(seen.sum() > 2, seen.sum() / 4))
             bad &= lone | (n_odd <= n_seen / 20)

@@ -92,7 +92,7 @@ def index_faults(
     ``expected(position, value)`` says what the column takes instead.
     """
     faults = Faults()
-    for i in np.flatnonzero(bad.any(axis=0)).tolist():
+    for i in np.flatnonzero(bad.any(axis=0)).tolist() if bad.any() else ():
         row = int(bad[:, i].argmax())
         value = values[row, i].item()
         fault = "not an integer" if value % 1 else "out of range"
