@@ -104,7 +104,7 @@ def _vote(cells: Cells) -> float:
     """Say if a column's name is one of its cells: 1 yes, 0 unclear, -1 or -inf no."""
     if not isinstance(name := cells.site, str) or cells.holes.all() or cells.declared:
         return 0
-    if re.match(r"Unnamed: |_dup|\s*$", name) or _shape(loose_form(name)) == "marker":
+    if re.match(rf"(?i)Unnamed: |_dup|\s*({_SHAPES['marker']})?\.?\s*$", name):
         return 0
     # Readers make a repeated name distinct with a suffix.
     names = {plain_form(name), plain_form(re.sub(r"(\.|_duplicated_)\d+$", "", name))}
@@ -124,8 +124,8 @@ def _vote(cells: Cells) -> float:
 def check_totals(columns: Sequence[Cells]) -> None:
     """Refuse a last row that adds up the others, or holds only a word for that."""
     ends = [cells for cells in columns if not cells.holes[-1] and len(cells.holes) > 2]
-    last = {c.site: c.levels[c.values[-1]] for c in ends if c.levels}
-    named = [c for c in ends if TOTAL.fullmatch(loose_form(last.get(c.site)))]
+    last = [(c, c.levels[c.values[-1]]) for c in ends if c.levels]
+    named = [c for c, label in last if TOTAL.fullmatch(loose_form(label))]
     named = [c for c in named if c.seen[-1] not in c.seen[:-1]]
     found = named if len(ends) == 1 < len(columns) else []
     for cells in (c for c in ends if c.levels is None and c.clock is None):
