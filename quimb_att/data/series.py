@@ -127,7 +127,7 @@ def to_series(
     if old is not None:
         frames = series.to_frame(), old.cast(series.dtype).alias("").to_frame()
         series = nw.concat(frames)[""]
-    return series[order].to_native()
+    return (series if len(series) == len(order) else series[order]).to_native()
 
 
 def _in_pandas(values: np.ndarray, utc: bool, dtype: Dtype) -> Any:

@@ -12,12 +12,27 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..backends import all_to_host, to_backend
+from ..backends import Array, all_to_host, to_backend
 from ..tree.rooted import Rooted
-from ..tree.state import TreeState
+from ..tree.state import TreeState, ZeroStateError, apply_on_axis
 
 # An amplitude this small, from tensors of norm one, is what rounding leaves of zero.
 _ROUNDING = 1e-14
+
+
+def _check_pair(state: TreeState, original: Array, leaf: int, row: Array) -> None:
+    """Refuse a state that its tensor allows, but not with the others given on it.
+
+    A state that is merely rare keeps the same small share of the tensor in both cases.
+    """
+    (node,) = state.topology.ends[leaf]
+    axis = state.topology.legs[node].index(leaf)
+    alone, beside = (
+        abs(apply_on_axis(row, tensor, axis)).max() / (abs(tensor).max() or 1)
+        for tensor in (original, state.tensors[node])
+    )
+    if beside <= _ROUNDING * alone:
+        raise ZeroStateError
 
 
 def conditioned(
@@ -31,9 +46,15 @@ def conditioned(
     tensors = all_to_host(state.tensors) if check else list(state.tensors)
     state = TreeState(state.topology, tensors, None, float(state.exponent))
     state = state.astype(np.result_type(state.dtype, float))
+    original = list(state.tensors)
     for leaf, value in given.items():
-        row = np.eye(1, state.size(leaf), value, dtype=state.dtype)
-        state.absorb(state.topology.ends[leaf][0], leaf, to_backend(row, tensors[0]))
+        (node,) = state.topology.ends[leaf]
+        row = to_backend(
+            np.eye(1, state.size(leaf), value, dtype=state.dtype), original[0]
+        )
+        if check:
+            _check_pair(state, original[node], leaf, row)
+        state.absorb(node, leaf, row)
     state.canonize(zero=_ROUNDING * check)
     tree = Rooted.from_state(state.to_backend(rooted.like)).astype(rooted.dtype)
     return tree, 2 * math.log(10) * float(state.exponent)

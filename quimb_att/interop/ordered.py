@@ -132,6 +132,28 @@ class OrderedMPS(qtn.MatrixProductState):
         finally:
             mps._site_ind_id = ind_id
 
+    def measure(
+        self, site: int, remove: bool = False, *args: Any, **options: Any
+    ) -> Any:
+        """As in quimb. Removing a site renumbers the rest, as a plain MPS."""
+        if not remove:
+            return super().measure(site, remove, *args, **options)
+        if self.site_order != tuple(range(self.L)):
+            raise ValueError("Removing a site renumbers the others: use by_position().")
+        plain = self.view_as(_MPS, inplace=options.pop("inplace", False))
+        return plain.measure(site, remove, *args, inplace=True, **options)
+
+    def partial_trace_to_mpo(
+        self, *args: Any, **options: Any
+    ) -> qtn.MatrixProductOperator:
+        """As in quimb, on the chain's positions."""
+        return self.by_position().partial_trace_to_mpo(*args, **options)
+
+    def partial_trace_compress(self, *args: Any, **options: Any) -> qtn.TensorNetwork:
+        """As in quimb, on the chain's positions."""
+        return self.by_position().partial_trace_compress(*args, **options)
+
+    measure_ = functools.partialmethod(measure, inplace=True)
     reindex_sites_ = functools.partialmethod(reindex_sites, inplace=True)
     gate_nonlocal_ = functools.partialmethod(gate_nonlocal, inplace=True)
     overlap = checked_overlap
@@ -139,7 +161,8 @@ class OrderedMPS(qtn.MatrixProductState):
     def by_position(self) -> qtn.MatrixProductState:
         """A plain MPS, whose site ``p`` is this chain's position ``p``."""
         mps = self.view_as(_MPS, site_ind_id=_Names.of(self.site_inds))
-        return mps.reindex_all_("k{}")
+        named = isinstance(self.site_ind_id, _Names)
+        return mps.reindex_all_("k{}" if named else self.site_ind_id)
 
     def with_tree_sites(self) -> qtn.TensorNetworkGenVector:
         """The same tensors, under the tree's own sites, indices and tags."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from .. import kernels
 from ..backends import Array
 from ..tree import moves
-from ..tree.state import apply_on_axis
+from ..tree.state import apply_on_axis, unit
 from ..tree.truncation import Truncation
 
 Message: TypeAlias = Any
@@ -142,7 +142,7 @@ class Merged(NamedTuple):
                 f"The merged tensor has shape {tuple(self.tensor.shape)}, "
                 f"not {tuple(tensor.shape)}."
             )
-        return self._replace(tensor=tensor)
+        return self._replace(tensor=unit(tensor)[0])
 
     def split(self, pairing: Sequence[int], truncation: Truncation) -> Pair:
         """Split between the first two and the last two axes of ``pairing``."""

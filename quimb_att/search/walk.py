@@ -94,8 +94,13 @@ class Walk:
         truncation, improved = objective.truncation(pair), objective.improve(pair)
         if isinstance(improved, Merged):
             current = objective.refit(improved.split(PAIRINGS[0], truncation))
-        else:
+        elif isinstance(improved, Pair):
             current = improved
+        else:
+            raise TypeError(
+                "improve must return a Pair, or pair.merged().holding(tensor), "
+                f"not {type(improved).__name__}."
+            )
         choice = Choice(current)
         if selection and math.prod(current.merged_shape) <= self._most_entries:
             merged = improved if isinstance(improved, Merged) else current.merged()

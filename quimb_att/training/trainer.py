@@ -344,6 +344,8 @@ class Trainer:
     ) -> Record:
         rooted, valid_nll = self.consider(refined_steps, ties_win)
         train_nll = self.nll(rooted=rooted)
+        if self.rules.frozen and train_nll == math.inf:
+            raise ValueError("A frozen branch gives some of the rows probability zero.")
         self.latest_nll = train_nll if valid_nll is None else valid_nll
         train_offset, valid_offset = self.task.offsets
         record = self.history.add(

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import quimb.tensor as qtn
@@ -304,3 +306,22 @@ def test_very_unlikely_evidence_is_answered_rightly(flip, dtype, mixed):
         model.impute(np.tile(row, (300, 1)), seed=0),
     ):
         assert_drawn_from(rows, joint * (joint > 1e-3 * joint.max()))
+
+
+def test_what_rounding_leaves_of_zero_is_impossible():
+    turn = np.array([[0.6, -0.8], [0.8, 0.6]])
+    ghz = att.BornTree.from_tn(qtn.MPS_ghz_state(6))
+    for gate in (turn, turn, np.linalg.inv(turn @ turn)):
+        ghz.gate_(gate, 4, contract=True)
+    w = att.BornTree.from_tn(qtn.MPS_w_state(6)).disentangle(seed=0)
+    for a, b in itertools.combinations(range(6), 2):
+        for tn, evidence in ((ghz, {a: 0, b: 1}), (w, {a: 1, b: 1})):
+            with pytest.raises(ValueError, match="impossible"):
+                tn.sample(1, given=evidence)
+
+
+def test_a_state_of_any_rarity_can_be_given():
+    rare, fair = np.array([1, 1e-40]), np.array([0.6, 0.8])
+    tn = att.BornTree.from_tn(qtn.MPS_product_state([rare, rare, fair, fair, rare]))
+    assert_allclose(tn.marginal(2, given={0: 1, 1: 1, 4: 1}), fair**2)
+    assert tn.log_prob([1, 1, None, None, 1])[0] == pytest.approx(np.log(1e-240))

@@ -83,3 +83,25 @@ def test_a_reordered_chain_works_on_its_own_positions(contract):
     assert mps.entropy(3) == pytest.approx(plain.entropy(3))
     z = np.diag([1.0, -1.0])
     assert mps.correlation(z, 0, 3) == pytest.approx(plain.correlation(z, 0, 3))
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_removing_a_site_gives_a_plain_chain_or_is_refused(inplace):
+    mps = TREE.to_mps()
+    _, rest = mps.measure(2, remove=True, outcome=1, inplace=inplace)
+    expected = VECTOR[:, :, 1].ravel()
+    assert_same_vector(rest.to_dense().ravel(), expected / np.linalg.norm(expected))
+    assert (rest is mps) == inplace
+    with pytest.raises(ValueError, match="by_position"):
+        TREE.to_mps(order=ORDER).measure(2, remove=True, inplace=inplace)
+
+
+def test_a_reordered_chain_traces_out_positions():
+    matrix = np.moveaxis(VECTOR, [ORDER[1], ORDER[3]], [0, 1]).reshape(4, -1)
+    mps = TREE.to_mps(order=ORDER)
+    rho = np.asarray(mps.partial_trace_to_mpo([1, 3]).to_dense())
+    assert np.allclose(abs(rho), abs(matrix @ matrix.conj().T))
+    blocks = [0, 1], [3, 4]
+    assert mps.logneg_subsys(*blocks) == pytest.approx(
+        mps.by_position().logneg_subsys(*blocks)
+    )

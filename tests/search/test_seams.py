@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pytest
+import quimb.tensor as qtn
 from dense_trees import assert_same_vector, dense, rough_tree, schmidt_values
 from enumeration import dense_table, entropy, every_row, seeds, summed_to
 from hypothesis import given
@@ -180,6 +181,13 @@ def test_what_cannot_be_frozen_is_named(groups, words):
         tn.optimize(PAIRS, frozen=groups)
 
 
+def test_a_frozen_branch_that_rules_rows_out_is_refused():
+    tn = att.BornTree.from_tn(qtn.MPS_ghz_state(8))
+    with pytest.raises(ValueError, match="frozen branch gives"):
+        tn.optimize(PAIRS, frozen=[(0, 1, 2)], seed=0)
+    assert not tn.history
+
+
 class Overlap(att.Objective):
     """With a dense vector, written as a sum over its rows."""
 
@@ -198,12 +206,12 @@ class Overlap(att.Objective):
         return merged.holding(best)
 
 
-@given(st.integers(4, 7), seeds)
-def test_an_objective_of_the_users_own_reaches_its_optimum(n, seed):
+@given(st.integers(4, 7), st.sampled_from([1e-200, 1, 1e200]), seeds)
+def test_an_objective_of_the_users_own_reaches_its_optimum(n, scale, seed):
     target = dense(rough_tree([2] * n, 2, seed=seed).normalize())
     start = rough_tree([2] * n, 2, seed=seed + 1)
     before = dense(start)
-    fitted = start.sweep(Overlap(target), sweeps=6, seed=seed)
+    fitted = start.sweep(Overlap(scale * target), sweeps=6, seed=seed)
     assert abs(np.vdot(target, dense(fitted))) == pytest.approx(1)
     assert_array_equal(dense(start), before)
 
