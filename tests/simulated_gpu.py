@@ -89,7 +89,6 @@ _kernels.impl(_aten._copy_from.default, _copy_from)
 for _factory in (
     _aten.empty.memory_format,
     _aten.empty_strided.default,
-    _aten.arange.default,
     _aten.eye.default,
     _aten.eye.m,
 ):

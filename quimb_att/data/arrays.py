@@ -26,6 +26,10 @@ def check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
+def _go_into_ns(values: np.ndarray, dtype: np.dtype) -> bool:
+    return values.dtype.kind == dtype.kind in "Mm" and dtype.name.endswith("[ns]")
+
+
 def widened(dtype: np.dtype, values: np.ndarray, exact: bool) -> np.dtype:
     """Return ``dtype``, or a wider one if it cannot hold ``values``.
 
@@ -33,7 +37,7 @@ def widened(dtype: np.dtype, values: np.ndarray, exact: bool) -> np.dtype:
     """
     if not values.size:
         return dtype
-    if exact and dtype in ("M8[ns]", "m8[ns]") and values.dtype.kind == dtype.kind:
+    if exact and _go_into_ns(values, dtype):
         coarse = values.astype(dtype.kind + "8[us]")
         fits = abs(coarse.view(np.int64)).max() <= NS_REACH + 1
         return dtype if fits else coarse.dtype
@@ -50,7 +54,7 @@ def widened(dtype: np.dtype, values: np.ndarray, exact: bool) -> np.dtype:
 
 def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     """Return the numbers or times of ``dtype`` that are nearest to ``values``."""
-    if dtype in ("M8[ns]", "m8[ns]") and values.dtype.kind == dtype.kind:
+    if _go_into_ns(values, dtype):
         ticks = values.astype(dtype.kind + "8[us]").view(np.int64)
         last = np.sign(ticks) * np.iinfo(np.int64).max
         return np.where(abs(ticks) < NS_REACH, ticks * 1000, last).view(dtype)
@@ -60,6 +64,8 @@ def cast(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     if dtype.kind == "f":
         top = float(np.finfo(dtype).max)
         return np.clip(values, -top, top).astype(dtype)
+    if values.dtype.kind != "f" and ((narrow := values.astype(dtype)) == values).all():
+        return narrow
     low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
     if values.dtype.kind == "f":
         return np.rint(values.clip(low, np.nextafter(float(high), 0))).astype(dtype)

@@ -1,6 +1,5 @@
 """Names, labels and a schema's parts as JSON, and the checks on reading them back."""
 
-import dataclasses
 import datetime as dt
 import sys
 from typing import Any, get_args, get_origin, get_type_hints
@@ -40,9 +39,11 @@ def dump(value: Any) -> Any:
     if isinstance(value, tuple):
         return [dump(item) for item in value]
     if type(value) in _TAGS:
-        fields = {f.name: getattr(value, f.name) for f in dataclasses.fields(value)}
-        unset = {name for name in _OPTIONAL if fields.get(name) is None}
-        kept = {name: dump(v) for name, v in fields.items() if name not in unset}
+        kept = {
+            name: dump(field)
+            for name in value.__dataclass_fields__
+            if (field := getattr(value, name)) is not None or name not in _OPTIONAL
+        }
         return {_TAGS[type(value)]: kept}
     if isinstance(value, np.generic):
         return dump(as_label(value))
@@ -119,6 +120,8 @@ def require(condition: object, fault: str) -> None:
 
 def _is_a(value: object, hint: Any) -> bool:
     """Whether a value has the type that an annotation gives."""
+    if hint in (int, bool):
+        return isinstance(value, hint)
     if get_origin(hint) is tuple:
         item = get_args(hint)[0]
         return isinstance(value, tuple) and all(_is_a(v, item) for v in value)

@@ -139,7 +139,12 @@ def _in_pandas(values: np.ndarray, utc: bool, dtype: Dtype) -> Any:
     # Times with a zone are held in UTC, as labels too.
     if utc or (dtype.name == "Datetime" and dtype.args[1]):
         series = pd.to_datetime(series, utc=True)
-    return series.astype(dtype.in_pandas())
+    kind = dtype.in_pandas()
+    return (
+        series
+        if dtype.pandas in NUMPY_NAMES and values.dtype == kind
+        else series.astype(kind)
+    )
 
 
 def _in_narwhals(values: np.ndarray, utc: bool, dtype: Dtype, library: Any) -> Any:

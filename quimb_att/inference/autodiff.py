@@ -144,7 +144,7 @@ class _Pass:
     def leaves(self, codes: Array, sites: Array, size: int, doubled: bool) -> Array:
         """The messages of ``sites``, in the states ``codes``."""
         xp, like = self.xp, np.empty(0, self.dtype)
-        weights = kernels.one_hot(self.take(codes, sites), size, like)
+        weights = kernels.one_hot(self.take(codes, sites), size, like, doubled)
         if not doubled:
             return weights
         weights = xp.swapaxes(weights, 1, 2)[:, :, None]
@@ -245,9 +245,6 @@ class _Pass:
 def _log_probs(
     plan: Schedule, backend: str, missing: bool, arrays: Sequence[Array], codes: Array
 ) -> Array:
-    if not missing:
-        # A hole that was not announced matches no state, so it scores minus infinity.
-        codes = codes - (codes == MISSING) * 1
     upwards = _Pass(plan, arrays, backend)
     xp = upwards.xp
     blank = upwards.constant(np.full((1, len(codes)), _NO_SITE, np.int32))

@@ -140,7 +140,7 @@ class Evidence:
             return self.up[edge]
         if self.all_holes[edge]:
             return Message(self.rooted.ones(self.rooted.sizes[edge], self.rows))
-        leaf = self.rooted.leaf_message(edge, self.states[edge])
+        leaf = self.rooted.leaf_message(edge, self.states[edge], self.has_holes[edge])
         return Message(leaf, not self.has_holes[edge])
 
     def log_weights(self) -> np.ndarray:

@@ -35,13 +35,9 @@ def _flatten(density: Array) -> Array:
     return density.reshape(-1, density.shape[-1])
 
 
-def _repeated(density: Array, each: int, cycles: int = 1) -> Array:
-    """Every one of the last axis ``each`` times, and all that ``cycles`` times."""
-    *shape, count = density.shape
-    spread = (*shape, cycles, count, each)
-    return ar.do("broadcast_to", density[..., None, :, None], spread).reshape(
-        *shape, -1
-    )
+def _picked(density: Array, which: np.ndarray) -> Array:
+    """The densities at these places of the last axis."""
+    return density[..., to_backend(which, density)]
 
 
 def _overlaps(a: Array, b: Array) -> Array:
@@ -95,7 +91,9 @@ def _weights(
         if not (step.a in densities or step.b in densities or step.out == rooted.top):
             continue
         a, b = (
-            densities.pop(edge, rooted.ones(rooted.sizes[edge], 1))
+            densities.pop(edge)
+            if edge in densities
+            else xp.ones((rooted.sizes[edge], 1))
             for edge in (step.a, step.b)
         )
         asked[step.out] = asked.pop(step.a, []) + asked.pop(step.b, [])
@@ -109,7 +107,8 @@ def _weights(
             raise ValueError(
                 "This table is too large to build at these bonds: ask for fewer sites."
             )
-        density = kernels.sandwich(tensor, _repeated(a, n_b), _repeated(b, 1, n_a))
+        from_a, from_b = divmod(np.arange(n_a * n_b), n_b)
+        density = kernels.sandwich(tensor, _picked(a, from_a), _picked(b, from_b))
         scales.append(abs(density).max() + 1e-300)
         densities[step.out] = density / scales[-1]
     order = asked[rooted.top]
@@ -141,7 +140,7 @@ def pair_marginals(rooted: Rooted, n_sites: int) -> np.ndarray:
         from_a, from_b = densities.pop(a), densities.pop(b)
         on_a, on_b = states.pop(a), states.pop(b)
         # The pairs whose path turns at this tensor.
-        outside = _repeated(above[out][..., None], len(on_a))
+        outside = _picked(above[out][..., None], np.zeros(len(on_a), int))
         across = kernels.sandwich(
             to_front(tensor, 2), outside, from_a, from_b.ndim == 2
         )

@@ -10,13 +10,13 @@ from typing import ParamSpec, TypeVar
 
 import numpy as np
 
-from ..backends import full_precision, to_host
+from ..backends import full_precision
 from .compiling import COMPILED
 from .cpu import density, factor, isometry_step, one_tensor, rowwise, tree_pass
 from .cpu.rowwise import tally
 from .portable import one_tensor as portable
 from .portable import tree_pass as portable_pass
-from .portable.one_tensor import one_hot
+from .portable.one_tensor import inner, one_hot
 from .program import Moments, Program, Step, size_class
 from .threads import map_threads, serial_blas
 
@@ -52,7 +52,6 @@ pointwise_information = _either(
     rowwise.pointwise_information, portable.pointwise_information
 )
 blend = _either(factor.blend, portable.blend)
-inner = _either(factor.inner, portable.inner)
 eigenvalues = _either(factor.eigenvalues, portable.eigenvalues)
 isometry = _either(factor.isometry, portable.isometry)
 principal = _either(factor.principal, portable.principal)
@@ -65,10 +64,10 @@ __all__ = [
     "Moments",
     "Program",
     "Step",
+    "inner",
     "map_threads",
     "one_hot",
     "serial_blas",
     "size_class",
     "tally",
-    "to_host",
 ]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -146,11 +145,12 @@ class Merged(NamedTuple):
 
     def split(self, pairing: Sequence[int], truncation: Truncation) -> Pair:
         """Split between the first two and the last two axes of ``pairing``."""
-        order = list(pairing)
-        sizes = [self.tensor.shape[axis] for axis in order]
-        if math.prod(sizes[:2]) < math.prod(sizes[2:]):
-            # An isometry is found sooner on the smaller side.
-            order = order[2:] + order[:2]
+        size = self.tensor.shape.__getitem__
+        # An isometry is found sooner on the smaller side, and the kernels run fastest
+        # with the longer axis last.
+        sides = sorted(pairing[:2], key=size), sorted(pairing[2:], key=size)
+        near, far = sorted(sides, key=lambda side: -size(side[0]) * size(side[1]))
+        order = near + far
         options = truncation.options(self.tensor)
         centre, isometry = moves.split(self.tensor, order, **options)
         a, b, c, d = (self.branches[axis] for axis in order)

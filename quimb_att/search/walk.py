@@ -115,8 +115,11 @@ class Walk:
 
     def _half(self, node: int, edge: int) -> Half:
         a, b = self.state.topology.others(node, edge)
-        tensor = contiguous(self.state.facing(node, edge))
-        return Half(tensor, self._branch(a), self._branch(b))
+        tensor = self.state.facing(node, edge)
+        if tensor.shape[1] > tensor.shape[2]:
+            # The kernels' inner loop runs over the last axis.
+            tensor, a, b = tensor.swapaxes(1, 2), b, a
+        return Half(contiguous(tensor), self._branch(a), self._branch(b))
 
     def _pair(self) -> Pair:
         other = self.state.topology.across(self._centre, self.bond)
@@ -128,7 +131,8 @@ class Walk:
         tensor, a, b = self._half(self._centre, edge)
         messages = self._branch(edge).message, a.message, b.message
         tensor = self._objective.improve_alone(tensor, messages)
-        self.state.set_facing(self._centre, edge, tensor)
+        swapped = a.edge != self.state.topology.others(self._centre, edge)[0]
+        self.state.set_facing(self._centre, edge, tensor.swapaxes(1, 1 + swapped))
         self._changed.add(self._centre)
 
     def _longest_waiting(self, pair: Pair) -> int:

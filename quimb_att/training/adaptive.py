@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import autoray as ar
@@ -51,7 +52,7 @@ class GrowAndTrim(Likelihood):
         return Truncation(min(self.cap, size), seed=self.rng)
 
     def message(self, tensor: Array, a: Vectors, b: Vectors) -> Vectors:
-        self.on_work(ar.size(tensor) * len(self.batch.weights))
+        self.on_work(math.prod(tensor.shape) * len(self.batch.weights))
         return super().message(tensor, a, b)
 
     def improve(self, pair: Pair) -> Pair:
@@ -77,7 +78,7 @@ class GrowAndTrim(Likelihood):
             return pair
 
         def sent(half: Half, tensor: Array) -> Array:
-            self.on_work(2 * ar.size(tensor) * len(self.batch.weights))
+            self.on_work(2 * math.prod(tensor.shape) * len(self.batch.weights))
             return kernels.message(tensor, *inputs(half), rescale=False)
 
         def extended(half: Half, new: Array) -> Array:

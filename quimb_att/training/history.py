@@ -111,7 +111,7 @@ class Budget:
         return self.seconds > cost / _RATE
 
     def check_time(self, cost: float = 0.0) -> None:
-        if not self.affords(cost):
+        if self.deadline < math.inf and not self.affords(cost):
             raise TimeUp
 
     def reserve(self, seconds: float) -> None:

@@ -56,7 +56,7 @@ class Ridge:
         matrix = tensor.swapaxes(0, axis).reshape(tensor.shape[axis], -1)
         gram = matrix @ matrix.conj().T
         weights, basis = kernels.principal(gram)
-        weights = weights.clip(0)
+        weights = abs(weights)
         if is_site:
             # A rare state has little weight for being rare, not for being noise.
             marginal = -ar.do("sort", -gram.diagonal().real)

@@ -76,7 +76,7 @@ def _joined(
     strongest = kernels.principal(reach @ reach.T)[1].T[: size - 1]
     rows = gaussian((size, first.size), dtype, rng) * (_NOISE / first.size**0.5)
     # A deviation of the pair is one branch's, times the other's product state.
-    from_a, from_b = np.split(strongest, [len(a.deviations)], axis=1)
+    from_a, from_b = strongest[:, : len(a.reach)], strongest[:, len(a.reach) :]
     wanted = (from_a @ a.deviations)[:, :, None] * b.ground
     wanted += a.ground[:, None] * (from_b @ b.deviations)[:, None]
     rows[1 : len(strongest) + 1] += wanted.reshape(-1, first.size)
@@ -85,7 +85,7 @@ def _joined(
     rows[0] = first.ravel()
     others = rows[1:].real.reshape(-1, *first.shape)
     overlaps = [others @ b.ground @ a.deviations.T, a.ground @ others @ b.deviations.T]
-    passed = np.hstack(overlaps).astype(np.float32) @ reach
+    passed = np.concatenate(overlaps, 1, dtype=np.float32) @ reach
     basis = np.eye(size)
     edge = _Edge(basis[0], basis[1:], passed, partners, min(a.first, b.first))
     return rows.reshape(size, *first.shape), edge

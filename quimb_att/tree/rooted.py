@@ -91,8 +91,8 @@ class Rooted:
         """A message of ones, in the tensors' dtype and on their device."""
         return ar.do("ones", (size, rows), like=self.like)
 
-    def leaf_message(self, leaf: int, states: Array) -> Array:
-        return kernels.one_hot(states, self.sizes[leaf], self.like)
+    def leaf_message(self, leaf: int, states: Array, holes: bool = False) -> Array:
+        return kernels.one_hot(states, self.sizes[leaf], self.like, holes)
 
     def with_tensors(self, tensors: list[Array]) -> Rooted:
         return Rooted(self.steps, tensors, self.nodes)

@@ -91,11 +91,6 @@ def eigenvalues(gram: np.ndarray) -> np.ndarray:
     return principal(gram)[0] if failed else values[::-1]
 
 
-def inner(x: np.ndarray, y: np.ndarray) -> float:
-    """The real part of ``sum(conj(x) * y)``."""
-    return float(np.vdot(x, y).real)
-
-
 @vectorised
 def _blend(x: np.ndarray, y: np.ndarray, share: float, out: np.ndarray) -> None:
     total, first, second, square = out.ravel(), x.ravel(), y.ravel(), 0.0

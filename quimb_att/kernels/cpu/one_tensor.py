@@ -149,6 +149,11 @@ def slope(
     return _apply(_SLOPE, tensor, c, a, b, weights.astype(b.dtype, copy=False))
 
 
+@functools.lru_cache(maxsize=4)
+def _ones(rows: int, dtype: np.dtype) -> np.ndarray:
+    return np.ones((1, rows), dtype)
+
+
 def transform(matrix: np.ndarray, b: np.ndarray) -> np.ndarray:
     """``matrix @ b``, which BLAS would do on one core."""
-    return message(matrix[:, None], np.ones((1, b.shape[1]), b.dtype), b, rescale=False)
+    return message(matrix[:, None], _ones(b.shape[1], b.dtype), b, rescale=False)

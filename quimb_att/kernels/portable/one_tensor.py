@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 import autoray as ar
 import numpy as np
 
-from ...backends import Array, astype, dtype_of, in_double, to_backend, to_host
+from ...backends import Array, astype, dtype_of, in_double, on_host, to_backend, to_host
 from ..program import TINY
 
 # The most entries in an intermediate array.
@@ -38,16 +39,24 @@ def _pairs(a: Array, b: Array, rows: slice) -> Array:
     return (a[:, None, rows] * b[:, rows]).reshape(len(a) * len(b), -1)
 
 
-def one_hot(states: Array, size: int, like: Array) -> Array:
+@functools.lru_cache(maxsize=256)
+def _numbers_on(device: object, size: int) -> Array:
+    numbers = np.arange(size, dtype=np.int32)[:, None]
+    return ar.do("asarray", numbers, like="torch").to(device)
+
+
+def one_hot(states: Array, size: int, like: Array, holes: bool = False) -> Array:
     """A site's ``(..., size, rows)`` message, from its ``(..., rows)`` states.
 
-    It has the dtype of ``like``. Where a state is -1, for missing, it is all ones.
+    It has the dtype of ``like``. With ``holes``, a state of -1 gives all ones.
     """
     states = states[..., None, :]
-    numbers = np.arange(size, dtype=np.int16)[:, None]
-    if ar.infer_backend(states) == "torch":
-        numbers = ar.do("arange", size, device=states.device, like="torch")[:, None]
-    return astype((states == numbers) | (states == -1), dtype_of(like))
+    if on_host(states) or ar.infer_backend(states) != "torch":
+        numbers = np.arange(size, dtype=np.int16)[:, None]
+    else:
+        numbers = _numbers_on(states.device, size)
+    shown = states == numbers
+    return astype(shown | (states == -1) if holes else shown, dtype_of(like))
 
 
 def transform(matrix: Array, b: Array) -> Array:
@@ -151,6 +160,9 @@ def eigenvalues(gram: Array) -> Array:
 
 
 def inner(x: Array, y: Array) -> float:
+    """The real part of ``sum(conj(x) * y)``. On a device it stays there."""
+    if type(x) is np.ndarray:
+        return float(np.vdot(x, y).real)
     return (x.conj() * y).real.sum()
 
 
