@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -43,19 +43,12 @@ class Outcome(NamedTuple):
     interrupted: bool
 
 
-def _run(
-    tree: BornTree,
-    task: Task,
-    options: TrainingOptions,
-    time: Budget | float | None,
-    compared: bool,
-) -> Outcome:
-    """Make one run. The same arguments give the same result anywhere."""
-    budget = time if isinstance(time, Budget) else Budget(None, time)
+def _run(tree: BornTree, task: Task, options: TrainingOptions) -> Outcome:
+    """Make one of several runs. The same arguments give the same result anywhere."""
     optimizer = BMIGuidedOptimizer(tree, task, **vars(options))
-    optimizer.run(max_time=budget.time_limit)
+    optimizer.run()
     logs, nll = None, tree.history[-1].train_nll if tree.history else math.inf
-    if compared and task.judges is not None:
+    if task.judges is not None:
         logs = log_prob(rooted_form(optimizer.chosen), task.judges.codes)
         nll = -task.judges.mean(logs)
     return Outcome(tree, logs, nll, optimizer.stop_reason == "interrupt")
@@ -95,47 +88,38 @@ def train(
     made, and the result says whether it came.
     """
     budget = Budget(options.max_sweeps, options.max_time)
-    rng, task = (
-        np.random.default_rng(options.seed),
-        Task.read(model.schema, data, options),
-    )
-    options = dataclasses.replace(options, valid=None, weights=None, valid_weights=None)
+    task = Task.read(model.schema, data, options)
+    options = replace(options, valid=None, weights=None, valid_weights=None)
     if model is trees[0] and options.n_starts == 1:
-        return _run(
-            trees[0], task, dataclasses.replace(options, seed=rng), budget, False
-        ).interrupted
+        options = replace(options, max_time=budget.time_limit)
+        optimizer = BMIGuidedOptimizer(trees[0], task, **vars(options))
+        optimizer.run()
+        return optimizer.stop_reason == "interrupt"
 
-    executor, checkpoint = (
-        executor_for(options.parallel),
-        Checkpoint(options.checkpoint, task),
-    )
+    rng, executor = np.random.default_rng(options.seed), executor_for(options.parallel)
+    checkpoint = Checkpoint(options.checkpoint, task)
     if executor is not None and options.callbacks:
         raise ValueError("callbacks run in this process, so they cannot have parallel.")
     for tree in trees:
         read_rules(tree, options)
     if task.valid is None:
-        task = dataclasses.replace(task, split=hold_out(task.rows, budget, rng))
+        task = replace(task, split=hold_out(task.rows, budget, rng))
     starts = [tree.copy() for tree in trees for _ in range(options.n_starts)]
     seeds = rng.integers(1 << 62, size=len(starts)).tolist()
+    each = replace(options, n_starts=1, parallel=None, checkpoint=None, progbar=False)
 
     def jobs() -> Iterator[Callable[[], Outcome]]:
         for index, (start, seed) in enumerate(zip(starts, seeds, strict=True)):
-            own = dataclasses.replace(
-                options,
-                seed=seed,
-                n_starts=1,
-                parallel=None,
-                checkpoint=None,
-                progbar=False,
-            )
-            part = dataclasses.replace(
-                task, variant=index > 0, afresh=index % options.n_starts > 0
-            )
-            share = budget.part(1 / (len(starts) - index))
-            if index and executor is None and budget.seconds <= 0:
-                return
+            own = replace(each, seed=seed)
+            if executor is None and options.max_time:
+                if budget.seconds <= 0:
+                    return
+                own = replace(
+                    own, max_time=budget.part(1 / len(starts[index:])).time_limit
+                )
+            afresh = index % options.n_starts > 0
             yield partial(
-                _run, start, part, own, options.max_time if executor else share, True
+                _run, start, replace(task, variant=index > 0, afresh=afresh), own
             )
 
     best: list[Outcome] = []

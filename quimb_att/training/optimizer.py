@@ -261,6 +261,9 @@ class BMIGuidedOptimizer:
         options, records = self._options, len(self.history)
         max_sweeps = options.max_sweeps if max_sweeps is None else max_sweeps
         budget = Budget(max_sweeps, options.max_time if max_time is None else max_time)
+        if not self.history:
+            # The first run's limit also covers the optimizer's reading of the tree.
+            budget.reserve(self._reading_time)
         show = options.progbar if progbar is None else progbar
         self.stop_reason, self._chosen = "callback", None
         try:

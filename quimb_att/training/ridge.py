@@ -35,7 +35,7 @@ class Ridge:
         One more stays than the data support, since two neighbouring bonds may
         gain only when both grow.
         """
-        # Noise fills no more entries than there are rows.
+        # Noise alone gives a weight near entries * floor, up to one entry a row.
         cutoff = self.floor * max(0.6, min(entries, self.rows) / 10)
         # Data that want almost no ridge have almost no noise, and rare patterns count.
         cutoff *= min(1.0, self.strength / 0.2) ** 2

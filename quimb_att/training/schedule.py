@@ -26,11 +26,13 @@ _WORSE_THAN_MARGINALS = 0.02
 # Under a time limit, a new start may take this share of what is left. Beside its
 # couplings, it takes as long as this many multiply-adds for each entry.
 _START_SHARE, _START_COST = 0.5, 2000
+# The search for the ridge's strength: its step, and its bounds.
 _STRENGTH_FACTOR = 1.6
 _STRENGTHS = (0.03, 8.0)
 _MOST_SWEEPS = 60
 # Without a limit, the sweeps of a run take about this many steps in all.
 _LEAST_SWEEPS, _STEPS = 10, 12_000
+# Without validation rows, this share is held out, and within these numbers of rows.
 _HELD_SHARE = 0.12
 _LEAST_HELD, _MOST_HELD = 10, 5000
 # The length of a refinement.
@@ -41,6 +43,7 @@ _MOST_DRAWS = 1 << 21
 _SPARE_SHARE = 0.02
 # Pruning tries without each direction whose squared Schmidt value is under this / rows.
 _WEAK = 30
+# A refinement starts on bonds this many times as large.
 _WIDENING = 1.25
 # The first temperature, and how many sweeps it takes to fall to zero.
 _NEAR_ANNEALING, _FAR_ANNEALING = (0.04, 2), (0.15, 20)
@@ -73,8 +76,8 @@ def _settle(trainer: Trainer, budget: Budget, clustered: bool) -> None:
         _converge(trainer, budget)
         return
     if budget.sweeps > 2:
-        # A full fit to untrained neighbours is mostly a fit to noise.
-        # Nothing later makes up for the bonds that this sweep did not reach.
+        # A full fit to untrained neighbours is mostly a fit to noise, hence gentle. It
+        # may take all the time, since nothing makes up for a bond that it leaves out.
         trainer.sweep(budget.overdrawn(), Plan(rewire=False, gentle=True))
     hottest, count = _NEAR_ANNEALING if clustered else _FAR_ANNEALING
     count = int(min(count, 0.6 * budget.sweeps)) * trainer.rules.rewire
@@ -211,6 +214,8 @@ def run(trainer: Trainer, budget: Budget) -> Snapshot | None:
         _select(trainer, budget if spare else budget.part(0.8, budget.sweeps - 2))
         chosen = trainer.best
     finally:
+        # A callback or Ctrl-C may end the run on a trial that lost.
+        trainer.return_to_best()
         trainer.use(rows, None)
     if spare:
         return chosen

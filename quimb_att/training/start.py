@@ -28,9 +28,11 @@ _MOST_PARTNERS = 4096
 
 
 class _Edge(NamedTuple):
-    """A branch's product state, and its first-order deviations as rows.
+    """What a branch passes up, as vectors on its edge.
 
-    ``reach`` has each deviation's couplings to the contrasts ``partners``.
+    ``ground``, of shape ``(size,)``, is the product of its sites' marginals. Each row
+    of ``deviations`` is that product with a contrast applied to its sites, and
+    ``reach[d, p]`` is the coupling of deviation ``d`` to the contrast ``partners[p]``.
     ``first`` is how many sites were taken before any of the branch's own.
     """
 
@@ -70,7 +72,11 @@ def _joined(
     dtype: np.dtype,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, _Edge]:
-    """The isometry that passes on what the rest of the tree depends on most."""
+    """The isometry that passes on what the rest of the tree depends on most.
+
+    Its row 0 is ``outer(a.ground, b.ground)``. The others are the combinations of
+    deviations that couple most to outside sites, by the Gram matrix of ``reach``.
+    """
     first = np.outer(a.ground, b.ground)
     partners, reach = _outward(a, b, taken)
     strongest = kernels.principal(reach @ reach.T)[1].T[: size - 1]
@@ -113,7 +119,7 @@ def product_state(
     check_size(topology, sizes, dtype, "Bin or merge the states of its widest columns.")
     starts = np.cumsum([0, *couplings.widths])
     edges: dict[int, _Edge] = {}
-    # A branch's sites are taken one after another, so their turns tell them apart.
+    # Each contrast's turn in the descent. A branch's own come last, from its first on.
     taken, turns = np.full(starts[-1], -1), itertools.count()
 
     def take(edge: int) -> _Edge:

@@ -195,3 +195,16 @@ def test_a_mixture_takes_every_option_of_a_tree():
     single, several = (mixture().optimize(TRAIN, n_starts=n, **options) for n in (1, 3))
     assert several.trees[0].nll(VALID) <= single.trees[0].nll(VALID)
     assert all(len(member.history) <= 4 for member in several.trees)
+
+
+def test_a_stop_by_callback_leaves_the_best_tree_on_the_held_rows():
+    def worse(optimizer):
+        scores = [record.valid_nll for record in optimizer.history]
+        return None not in scores and bool(scores[-1] > min(scores) + 0.02)
+
+    optimizer = att.BMIGuidedOptimizer(tree(), TRAIN[:300], callbacks=worse, seed=0)
+    optimizer.callbacks.append(lambda o: bests.append(o.best))
+    bests = []
+    tn = optimizer.run()
+    assert optimizer.stop_reason == "callback"
+    assert dense_table(tn) == pytest.approx(dense_table(bests[-1]), abs=1e-6)
