@@ -58,6 +58,7 @@ def test_an_isometry_spans_rows_of_any_rank_and_scale(shape, dtype, rank, scale,
     rows, close = q.reshape(len(q), -1), {"atol": 200 * np.finfo(dtype).eps}
     assert_allclose(rows @ rows.conj().T, np.eye(len(rows)), **close)
     assert_allclose(np.tensordot(rest, q, 1), tensor, **close)
+    assert_allclose(rest.diagonal().imag, 0, **close)
 
 
 def test_rows_shared_between_threads():

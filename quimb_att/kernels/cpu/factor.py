@@ -54,12 +54,19 @@ def _householder(rows: np.ndarray, rest: np.ndarray, q: np.ndarray) -> None:
         for i in range(j + 1, len(rows)):
             rest[i, j] = rows[i, j]
     for j in range(len(q) - 1, -1, -1):
-        q[j, j] = 1
+        # As in LAPACK, the diagonal is left real, so that q keeps the rows' phases.
+        size = np.float64(abs(rest[j, j]))
+        q[j, j] = rest[j, j] * (1 / size) if size else 1
+        for i in range(j, len(rest)):
+            rest[i, j] *= q[j, j].conjugate()
         _reflect(q, j, rows[j, j:])
 
 
 def isometry(tensor: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """``(r, q)`` with orthonormal ``q``, and ``tensor[k] = sum(r[k, m] * q[m])``."""
+    """``(r, q)`` with orthonormal ``q``, and ``tensor[k] = sum(r[k, m] * q[m])``.
+
+    ``r`` is lower triangular, with a real diagonal.
+    """
     if tensor.size <= _REFLECTED_ENTRIES and tensor.dtype.char in "fF":
         rows = tensor.copy().reshape(len(tensor), -1)
         size, dtype = min(rows.shape), rows.dtype
