@@ -4,10 +4,9 @@ import functools
 import importlib.metadata
 import inspect
 
-from quimb_att.tree.guards import GuardedVector
-
 import quimb_att as att
 from quimb_att.gtn.classifier import GTNClassifier
+from quimb_att.interop.guards import GuardedVector
 
 project = "quimb_att"
 release = importlib.metadata.version("quimb-att")
