@@ -68,7 +68,8 @@ def own_members(cls):
 def classes():
     """Each class of the reference, by the name under which it is listed."""
     yield "quimb_att.gtn.classifier.GTNClassifier", GTNClassifier
-    for module, lazy in (att, att._ESTIMATORS), (att.gtn, att.gtn._LAZY):
+    modules = (att, att._ESTIMATORS), (att.gtn, att.gtn._LAZY), (att.search, ())
+    for module, lazy in modules:
         for name in [*module.__all__, *lazy]:
             if inspect.isclass(value := getattr(module, name)):
                 yield f"{module.__name__}.{name}", value
