@@ -123,7 +123,7 @@ def train(
             )
 
     best: list[Outcome] = []
-    records, interrupted = sum(len(tree.history) for tree in trees), False
+    records, interrupted = _count_records(trees), False
     with (
         progress_bar(options.progbar, total=len(starts), unit="tree") as bar,
         # The limit is the whole process's, so a pool's threads cannot hold it.
@@ -136,16 +136,20 @@ def train(
                     best[place:] = [outcome]
                     _adopt(trees[place], outcome.tree)
                     reweigh(_weights(trees, best, task))
-                    if sum(len(tree.history) for tree in trees) > records:
+                    if _count_records(trees) > records:
                         checkpoint.save(model)
                 bar.update()
                 if interrupted:
                     break
         except KeyboardInterrupt:
             interrupted = True
-    if not interrupted and sum(len(tree.history) for tree in trees) > records:
+    if not interrupted and _count_records(trees) > records:
         checkpoint.save(model, finished=True)
     return interrupted
+
+
+def _count_records(trees: Sequence[BornTree]) -> int:
+    return sum(len(tree.history) for tree in trees)
 
 
 def _adopt(tree: BornTree, trained: BornTree) -> None:
