@@ -66,7 +66,11 @@ kernel = _compiler(cache=True, **_COMMON)
 vectorised = _compiler(
     cache=True, fastmath={"reassoc", "contract", "arcp", "nsz"}, **_COMMON
 )
-"""For a kernel of plain loops, whose sums LLVM may reorder to use vectors."""
+"""For a kernel of plain loops, whose sums LLVM may reorder to use vectors.
+
+Its helpers must be `inlined`. One that is compiled alone is optimised again inside its
+caller, so a fresh compilation would round otherwise than the cached one.
+"""
 
 inner = _compiler(cache=False, no_cpython_wrapper=True, **_COMMON)
 """For a function that only kernels call, and that is cached as part of them."""

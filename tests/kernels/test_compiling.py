@@ -110,3 +110,16 @@ print(*tally(np.array([[0], [1], [1]]), np.ones(3), np.array([0, 2])))
 
 def test_the_package_runs_with_no_compiler(tmp_path):
     run(INTERPRETED, tmp_path, NUMBA_DISABLE_JIT="1")
+
+
+def test_a_kernel_that_may_reorder_sums_calls_no_other_compiled_function():
+    """Else the process that compiles it rounds otherwise than the next one."""
+    modules = [m for name, m in sys.modules.items() if "kernels.cpu." in name]
+    compiled = [x for m in modules for x in vars(m).values() if hasattr(x, "py_func")]
+    reordering = [kernel for kernel in compiled if kernel.targetoptions.get("fastmath")]
+    assert len(reordering) > 5
+    for kernel in reordering:
+        function = kernel.py_func
+        called = [function.__globals__.get(name) for name in function.__code__.co_names]
+        for helper in (x for x in called if hasattr(x, "py_func")):
+            assert helper.targetoptions.get("inline") == "always", function.__name__

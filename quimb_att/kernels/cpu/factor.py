@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from ..compiling import vectorised
+from ..compiling import inlined, vectorised
 
 # Up to here our own reflections take half to three quarters of LAPACK's time. They
 # serve single precision alone, which training uses, to save compiling the others.
@@ -23,7 +23,7 @@ def _routines(dtype: np.dtype) -> Any:
     return get_lapack_funcs(("geqrf", "orgqr", eigh), dtype=dtype)
 
 
-@vectorised
+@inlined
 def _reflect(rows: np.ndarray, first: int, v: np.ndarray) -> None:
     """Reflect the ends of the rows from ``first`` on, across the unit vector ``v``."""
     for i in range(first, len(rows)):
