@@ -69,7 +69,12 @@ class Walk:
         return changed
 
     def begin(self, objective: Objective) -> None:
-        """Start a sweep, by passing the messages of ``objective`` to the centre."""
+        """Start a sweep for ``objective``."""
+        self.follow(objective)
+        self.waiting = set(self._last_visit)
+
+    def follow(self, objective: Objective) -> None:
+        """Go on for ``objective``, by passing its messages to the centre."""
         topology = self.state.topology
         if self.state.centre != self._centre:
             # Moving it loses a start's spare directions, so only a sweep does.
@@ -80,7 +85,6 @@ class Walk:
         for node, edge in reversed(topology.descent(self._centre)):
             tensor, a, b = self._half(node, edge)
             self._messages[edge] = objective.message(tensor, a.message, b.message)
-        self.waiting = set(self._last_visit)
 
     def step(self, selection: Selection | None) -> Choice | None:
         """Update the next bond, if there is one. Only a ``selection`` rewires it."""

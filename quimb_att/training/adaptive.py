@@ -105,6 +105,7 @@ class DefaultRecipe(Recipe):
     revisit = False
     # Larger merged tensors, as between sites of very many states, are not rewired.
     most_entries = 1 << 23
+    batch_interval = math.inf
     first_strength = 0.6
 
     def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:

@@ -13,7 +13,7 @@ import numpy as np
 from .. import kernels
 from ..backends import full_precision, resident
 from ..inference.snapshot import check_site_sizes
-from ..limits import check_bond, check_positive
+from ..limits import check_bond, check_count, check_positive
 from ..search.scores import read_score
 from ..tree.frozen import Frozen
 from ..tree.network import read_layout, read_state, write_state
@@ -22,7 +22,7 @@ from .adaptive import DefaultRecipe
 from .checkpoint import Checkpoint
 from .history import Budget, Record, progress_bar
 from .options import Callback, TrainingOptions
-from .paper import PaperRecipe
+from .paper import BATCH_INTERVAL, PaperRecipe
 from .task import Task
 from .trainer import Recipe, Rules, Snapshot, Trainer
 
@@ -72,6 +72,8 @@ class BMIGuidedOptimizer:
         The training rows. Missing cells are drawn from the model for each sweep.
     learning_rate : float, optional
         Selects the recipe of :meth:`paper`.
+    batch_interval : int
+        For that recipe alone.
     **options
         Those of :class:`TrainingOptions`. It makes one run, so ``n_starts`` must be 1.
 
@@ -88,6 +90,7 @@ class BMIGuidedOptimizer:
         data: Any,
         *,
         learning_rate: float | None = None,
+        batch_interval: int = BATCH_INTERVAL,
         **options: Any,
     ) -> None:
         if not hasattr(tn, "schema") or not hasattr(tn, "tensor_map"):
@@ -99,7 +102,9 @@ class BMIGuidedOptimizer:
             raise ValueError("An optimizer makes one run: pass n_starts to optimize.")
         self._recipe: Recipe = DefaultRecipe()
         if learning_rate is not None:
-            self._recipe = PaperRecipe(check_positive("learning_rate", learning_rate))
+            rate = check_positive("learning_rate", learning_rate)
+            steps = check_count("batch_interval", batch_interval)
+            self._recipe = PaperRecipe(rate, steps)
         self.callbacks: list[Callback] = list(self._options.callbacks)  # type: ignore[arg-type]
         self.stop_reason: str | None = None
         self._rng = np.random.default_rng(self._options.seed)
@@ -122,6 +127,7 @@ class BMIGuidedOptimizer:
         *,
         max_bond: int,
         learning_rate: float,
+        batch_interval: int = BATCH_INTERVAL,
         **options: Any,
     ) -> BMIGuidedOptimizer:
         """The recipe of Harada, Okubo and Kawashima (arXiv:2408.10669).
@@ -129,11 +135,13 @@ class BMIGuidedOptimizer:
         Each step makes one gradient step on the merged tensor, then ten on each
         tensor of each of the three splits, at a fixed rate. Bonds are kept at
         ``max_bond``, nothing is regularised, and all rows are one batch by
-        default. ``options`` are the class's own.
+        default. With a ``batch_size``, a new batch is drawn for each sweep, and after
+        every ``batch_interval`` steps of it. ``options`` are the class's own.
         """
         rate = check_positive("learning_rate", learning_rate)
         cap = check_bond("max_bond", max_bond)
-        return cls(tn, data, learning_rate=rate, max_bond=cap, **options)
+        own = {"learning_rate": rate, "batch_interval": batch_interval, "max_bond": cap}
+        return cls(tn, data, **own, **options)
 
     @property
     def history(self) -> list[Record]:

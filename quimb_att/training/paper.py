@@ -22,6 +22,8 @@ from .trainer import Plan, Recipe, Rules, Trainer
 
 # Ten updates of each of a split's two tensors.
 _UPDATES = 2 * 10
+# The paper's interval on its digits, where a sweep takes about 6,000 steps.
+BATCH_INTERVAL = 1000
 # With no limit, a run ends after this many sweeps with no gain, or this many in all.
 _PATIENCE, _MOST_SWEEPS, _LEAST_GAIN = 10, 1000, 1e-5
 
@@ -51,6 +53,7 @@ class PaperRecipe(Recipe):
     """Gradient steps at a fixed rate, on fixed bonds, with no prior."""
 
     learning_rate: float
+    batch_interval: float = BATCH_INTERVAL
     revisit = True
     most_entries = np.iinfo(np.int64).max
     first_strength = 0.0

@@ -61,12 +61,15 @@ class Recipe(Protocol):
     ----------
     revisit, most_entries
         As in ``Walk``.
+    batch_interval : float
+        The most steps on one batch. Every sweep also starts on a new one.
     first_strength : float
         Of the ridge, for an untrained tree. Zero if the recipe has none.
     """
 
     revisit: bool
     most_entries: int
+    batch_interval: float
     first_strength: float
 
     def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
@@ -239,16 +242,24 @@ class Trainer:
         """How many rows those count for."""
         return self.rows.total * self.sweep_rows / len(self.rows)
 
-    def _begin_sweep(self, plan: Plan, on_work: OnWork) -> None:
+    def _on_new_batch(self) -> Objective:
         batch = self._filler.draw(
             self.sweep_rows, lambda: Rooted.from_state(self.state), self.rng
         )
-        plan = plan._replace(rewire=plan.rewire and self.rules.rewire)
-        objective, self._selection = self.recipe.sweep(self, batch, plan, on_work)
-        self.walk.begin(objective)
+        objective, self._selection = self.recipe.sweep(self, batch, *self._orders)
+        self._batch_steps = 0
+        return objective
+
+    def _begin_sweep(self, plan: Plan, on_work: OnWork) -> None:
+        self._orders = plan._replace(rewire=plan.rewire and self.rules.rewire), on_work
+        self.walk.begin(self._on_new_batch())
         self._sweeping, self._rewirings = True, 0
 
     def _step(self) -> bool:
+        stale = self._batch_steps >= self.recipe.batch_interval
+        if stale and self.sweep_rows < len(self.rows):
+            self.walk.follow(self._on_new_batch())
+        self._batch_steps += 1
         choice = self.walk.step(self._selection)
         rewired = choice is not None and choice.pairing > 0
         self._rewirings += rewired
