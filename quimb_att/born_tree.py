@@ -33,7 +33,7 @@ from .search import sweeps
 from .training.driver import train
 from .training.history import Record
 from .training.options import TrainingOptions
-from .training.start import is_clustered, starting_states
+from .training.starts.product import is_clustered, starting_states
 from .training.stream import read_rows
 from .tree.network import NotATreeError, build_network, check_dtype, read_layout
 from .tree.random import random_state
@@ -88,6 +88,7 @@ class BornTree(Saved, Queries, TreeVector):
         dtype: DTypeLike | None = None,
         columns: Any = None,
         weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
         seed: Seed = None,
     ) -> Self:
         """A starting tree for these columns: the product of their marginals.
@@ -104,11 +105,12 @@ class BornTree(Saved, Queries, TreeVector):
             By default complex128, or float64 where phases cannot help.
         columns : dict, optional
             How to read some columns: see :meth:`Schema.infer`.
-        weights : array_like, optional
-            One for each row. They are not kept: give them to ``optimize`` too.
+        weights, counts : array_like, optional
+            As in :class:`TrainingOptions`. They are not kept: give them to
+            ``optimize`` too.
         seed : int or numpy.random.Generator, optional
         """
-        options = structure, max_bond, dtype, columns, weights, seed
+        options = structure, max_bond, dtype, columns, weights, counts, seed
         return next(cls._starts(data, *options))
 
     @classmethod
@@ -120,13 +122,14 @@ class BornTree(Saved, Queries, TreeVector):
         dtype: DTypeLike | None = None,
         columns: Any = None,
         weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
         seed: Seed = None,
     ) -> Iterator[Self]:
         """The starting tree, and then others for a mixture."""
         limit = None if max_bond is None else check_bond("max_bond", max_bond)
         dtype = None if dtype is None else check_dtype(dtype)
         schema = Schema.infer(data, columns=columns)
-        rows, _ = read_rows(schema, data, weights)
+        rows, _ = read_rows(schema, data, weights, counts)
         rng = np.random.default_rng(seed)
         for state in starting_states(rows, schema, structure, limit, dtype, rng):
             tn = cls._adopt(build_network(state, schema.sites), schema, (), limit)

@@ -13,6 +13,7 @@ import numpy as np
 from ..backends import full_precision
 from .compiling import COMPILED
 from .cpu import density, factor, isometry_step, one_tensor, rowwise, tree_pass
+from .cpu.grafting import regraft_each
 from .cpu.rowwise import tally
 from .portable import one_tensor as portable
 from .portable import tree_pass as portable_pass
@@ -67,6 +68,7 @@ __all__ = [
     "inner",
     "map_threads",
     "one_hot",
+    "regraft_each",
     "serial_blas",
     "size_class",
     "tally",

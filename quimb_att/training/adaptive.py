@@ -21,7 +21,9 @@ from .history import Budget, OnWork
 from .ridge import Ridge
 from .rows import Rows
 from .solver import ConjugateGradients
-from .trainer import Plan, Recipe, Rules, Snapshot, Trainer
+from .rules import Rules
+from .snapshot import Snapshot
+from .trainer import Plan, Recipe, Trainer
 
 # Conjugate-gradient passes in one update of a tensor, and in a gentle one.
 _PASSES, _GENTLE_PASSES = 4, 1

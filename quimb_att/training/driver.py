@@ -89,7 +89,9 @@ def train(
     """
     budget = Budget(options.max_sweeps, options.max_time)
     task = Task.read(model.schema, data, options)
-    options = replace(options, valid=None, weights=None, valid_weights=None)
+    options = replace(
+        options, valid=None, weights=None, valid_weights=None, counts=None
+    )
     if model is trees[0] and options.n_starts == 1:
         options = replace(options, max_time=budget.time_limit)
         optimizer = BMIGuidedOptimizer(trees[0], task, **vars(options))

@@ -147,6 +147,10 @@ class Budget:
         part.deadline = whole.deadline
         return part
 
+    def apart(self, share: float) -> Budget:
+        """A share of the time, for another tree, whose sweeps do not count here."""
+        return Budget(None, self.part(share).time_limit)
+
     def part(self, share: float = 1.0, most_sweeps: float = math.inf) -> Budget:
         """A budget for one phase, whose sweeps count here too."""
         part = Budget()

@@ -24,7 +24,10 @@ from .history import Budget, Record, progress_bar
 from .options import Callback, TrainingOptions
 from .paper import BATCH_INTERVAL, PaperRecipe
 from .task import Task
-from .trainer import Recipe, Rules, Snapshot, Trainer
+from .rules import Rules
+from .snapshot import Snapshot
+from .starts.rivals import Starts
+from .trainer import Recipe, Trainer
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -32,6 +35,8 @@ if TYPE_CHECKING:
     from ..born_tree import BornTree
 
 DEFAULT_MAX_BOND = 48
+# A column of more states raises it, up to this: each may be a class with a direction.
+_MOST_CLASSES = 128
 # Ending a run scores the tree twice, and makes it canonical in double precision. On
 # trees of 3 to 15 million entries that took up to this many times as long as to read it
 # and score it once.
@@ -46,7 +51,12 @@ def read_rules(tn: BornTree, options: TrainingOptions) -> tuple[TreeState, Rules
     """The arrays of ``tn`` where they are to be trained, and the options for them."""
     state = read_state(tn, resident)
     check_site_sizes(tn.schema, state.size)
-    cap = options.max_bond or tn.bond_limit or max(DEFAULT_MAX_BOND, state.max_bond)
+    labels = min(max(tn.schema.sizes), _MOST_CLASSES)
+    cap = (
+        options.max_bond
+        or tn.bond_limit
+        or max(DEFAULT_MAX_BOND, labels, state.max_bond)
+    )
     return state, Rules(
         check_bond("max_bond", cap),
         bool(options.rewire),
@@ -280,7 +290,8 @@ class BMIGuidedOptimizer:
                 self._working() as trainer,
             ):
                 if self._task.afresh:
-                    trainer.start_over(recluster=trainer.rules.restart)
+                    restart = trainer.rules.restart
+                    trainer.start_over(Starts.linked if restart else Starts.given)
                 start = time.perf_counter() - self._reading_time
                 trainer.consider()
                 budget.reserve(_CLOSING_COST * (time.perf_counter() - start))

@@ -33,8 +33,9 @@ class TrainingOptions:
         Rows that choose the regularisation, and the tree that is left. Without them,
         some training rows are held out at first, and all are used in the end.
     weights, valid_weights : array_like, optional
-        One for each row of the data, and of ``valid``. Whole numbers count repeats,
-        and others are relative.
+        One for each row of the data, and of ``valid``. They are relative.
+    counts : array_like, optional
+        How many times each row of the data was really seen.
     max_bond : int, optional
         A cap: the data size each bond. By default the one given to ``from_data``, or
         else 48.
@@ -73,6 +74,7 @@ class TrainingOptions:
     valid: Any = None
     weights: ArrayLike | None = None
     valid_weights: ArrayLike | None = None
+    counts: ArrayLike | None = None
     max_bond: int | None = None
     rewire: bool = True
     restart: bool | None = None

@@ -18,7 +18,8 @@ from ..tree.state import TreeState, to_front
 from ..tree.truncation import Truncation
 from .history import Budget, OnWork
 from .rows import Rows
-from .trainer import Plan, Recipe, Rules, Trainer
+from .rules import Rules
+from .trainer import Plan, Recipe, Trainer
 
 # Ten updates of each of a split's two tensors.
 _UPDATES = 2 * 10
@@ -101,6 +102,6 @@ class PaperRecipe(Recipe):
             if budget.spent or waited >= _PATIENCE:
                 return
             trainer.sweep(budget)
-            if trainer.valid is not None or not limited:
+            if trainer.judges is not None or not limited:
                 waited = 0 if trainer.latest_nll < lowest - _LEAST_GAIN else waited + 1
                 lowest = min(lowest, trainer.latest_nll)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import kernels
 from ..data.codes import distinct_rows
+from . import constants
 
 PSEUDO_COUNT = 0.2
 # The most that made-up rows may weigh, as a share of the real ones.
@@ -16,11 +17,16 @@ _PSEUDO_SHARE = 0.1
 _LEAST_PSEUDO_ROWS = 256
 
 
+def smoothed_marginal(counts: np.ndarray) -> np.ndarray:
+    return (counts + 0.5) / (counts + 0.5).sum()
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """``codes`` of shape ``(rows, sites)``, and how many times each counts.
 
-    ``draws`` is how many independent rows each stands for, if not its weight.
+    ``draws`` is how many independent observations each stands for, by default one. A
+    split never divides one observation.
     """
 
     codes: np.ndarray
@@ -28,25 +34,34 @@ class Rows:
     draws: np.ndarray | None = None
 
     @classmethod
+    def joined(cls, pieces: Sequence[Rows]) -> Rows:
+        """All these rows, in their order."""
+        parts = [(piece.codes, piece.weights, piece.observations) for piece in pieces]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @classmethod
     def merged(cls, pieces: Sequence[Rows]) -> Rows:
         """All these rows, with repeats merged. Their order does not matter."""
-        codes = np.concatenate([piece.codes for piece in pieces])
-        weights = np.concatenate([piece.weights for piece in pieces])
-        draws = np.concatenate(
-            [p.weights if p.draws is None else p.draws for p in pieces]
-        )
-        if not weights.all():
-            codes, weights, draws = (x[weights > 0] for x in (codes, weights, draws))
-        first, inverse = distinct_rows(codes)
-        return cls(
-            codes[first], np.bincount(inverse, weights), np.bincount(inverse, draws)
-        )
+        rows = cls.joined(pieces)
+        rows = rows if rows.weights.all() else rows[rows.weights > 0]
+        first, inverse = distinct_rows(rows.codes)
+        sums = (np.bincount(inverse, x) for x in (rows.weights, rows.observations))
+        return cls(rows.codes[first], *sums)
 
     def __len__(self) -> int:
         return len(self.weights)
 
     def __getitem__(self, which: np.ndarray) -> Rows:
-        return Rows(self.codes[which], self.weights[which])
+        return Rows(self.codes[which], self.weights[which], self.observations[which])
+
+    @property
+    def observations(self) -> np.ndarray:
+        return np.ones(len(self)) if self.draws is None else self.draws
+
+    @property
+    def evidence(self) -> float:
+        """How many independent rows of equal weight they are worth."""
+        return self.total**2 / float(self.weights @ (self.weights / self.observations))
 
     @property
     def total(self) -> float:
@@ -59,20 +74,53 @@ class Rows:
     def mean(self, values: np.ndarray) -> float:
         return float(self.weights @ values) / self.total
 
-    def thinned(self, share: float, rng: np.random.Generator) -> np.ndarray:
-        """The weights that remain if each drawn row is kept with this chance."""
-        counts = (self.weights if self.draws is None else self.draws).clip(max=2.0**53)
-        return self.weights * (rng.binomial(counts.astype(np.int64), share) / counts)
+    def standard_error(self, values: np.ndarray) -> float:
+        """Of ``mean(values)``."""
+        squares = np.square(self.weights * (values - self.mean(values)))
+        return float((squares / self.observations).sum()) ** 0.5 / self.total
 
-    def reweighted(self, weights: np.ndarray) -> Rows:
-        return Rows(self.codes, weights)[weights > 1e-9 * self.weights]
+    def without_copies(self, sizes: Sequence[int]) -> Rows:
+        """The rows with each repeat that may be a mere copy as no new observation.
+
+        A table given twice, or resampled, looks like one whose rows really recur. To
+        take it for that would memorise it, which is the worse mistake. So only many
+        repeats are believed, or those that independent columns would also give.
+        """
+        common = int(np.gcd.reduce(self.observations.astype(np.int64)))
+        common = common if common <= constants.FEW_COPIES and len(self) > 2 else 1
+        draws = self.observations / common
+        few = np.flatnonzero((draws > 1) & (draws <= constants.FEW_COPIES))
+        expected = np.full(len(few), np.log(draws.sum()))
+        for counts, states in zip(self.counts(sizes), self.codes[few].T, strict=True):
+            expected += np.log(np.append(smoothed_marginal(counts), 1))[states]
+        draws[few[expected < np.log(constants.CHANCE_COPIES)]] = 1
+        return Rows(self.codes, self.weights / common, draws)
+
+    def _divided(self, taken: np.ndarray) -> tuple[Rows, Rows]:
+        """What is left once so many observations of each row are taken, and those."""
+        each = self.weights / self.observations
+        rest, held = (
+            Rows(self.codes, each * draws, draws)[draws > 0]
+            for draws in (self.observations - taken, taken.astype(float))
+        )
+        return rest, held
 
     def split(
         self, share: float, most: int, rng: np.random.Generator
     ) -> tuple[Rows, Rows]:
-        """The rest, and a random ``share`` of the counted rows, or about ``most``."""
-        held = self.thinned(min(share, most / self.total), rng)
-        return self.reweighted(self.weights - held), self.reweighted(held)
+        """The rest, and a random ``share`` of the observations, or about ``most``."""
+        draws = self.observations.clip(max=2.0**53)
+        share = min(share, most / draws.sum())
+        return self._divided(rng.binomial(draws.astype(np.int64), share))
+
+    def folds(self, count: int, rng: np.random.Generator) -> list[tuple[Rows, Rows]]:
+        """Splits that between them hold out every observation once."""
+        whole, odd = np.divmod(self.observations, count)
+        # What does not divide evenly is dealt out like cards.
+        cards = rng.permutation(np.repeat(np.arange(len(self)), odd.astype(int)))
+        hands = [np.bincount(cards[i::count], None, len(self)) for i in range(count)]
+        splits = [self._divided(whole + hand) for hand in hands]
+        return [(rest, held) for rest, held in splits if len(rest) and len(held)]
 
     def batch(self, size: int, rng: np.random.Generator) -> Rows:
         """At most ``size`` rows whose weighted means are unbiased."""
@@ -83,7 +131,7 @@ class Rows:
         order = np.argpartition(-priorities, size)
         chosen = np.sort(order[:size])
         weights = np.maximum(self.weights[chosen], priorities[order[size]])
-        return Rows(self.codes[chosen], weights)
+        return Rows(self.codes[chosen], weights, self.observations[chosen])
 
     def counts(self, sizes: Sequence[int]) -> list[np.ndarray]:
         """For each site, the weight on each of its states."""
@@ -114,6 +162,5 @@ class Rows:
 
     def repeated(self, copies: np.ndarray) -> Rows:
         """Each row as this many copies, which share its weight."""
-        return Rows(self.codes, self.weights / copies)[
-            np.repeat(np.arange(len(self)), copies)
-        ]
+        each = Rows(self.codes, self.weights / copies, self.observations / copies)
+        return each[np.repeat(np.arange(len(self)), copies)]

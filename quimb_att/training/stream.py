@@ -13,7 +13,7 @@ import numpy as np
 
 from ..data import Reader, Schema
 from ..data.codes import piece_rows
-from ..data.weights import are_counts, checked_weights, refuse_unclear_counts
+from ..data.weights import checked_counts, effective_weights
 from .rows import Rows
 
 # Rows are held if they have at most this many cells, a row's own weight included.
@@ -46,6 +46,10 @@ class Stream:
     def __len__(self) -> int:
         numbers = self.reader if self.numbers is None else self.numbers
         return len(numbers) - len(self.held)
+
+    @property
+    def evidence(self) -> float:
+        return min(self.total, len(self))
 
     def _placed(self, positions: np.ndarray) -> np.ndarray:
         """Sorted positions, counted again with the held rows among them."""
@@ -110,15 +114,12 @@ class Stream:
 
 
 def read_rows(
-    schema: Schema, data: Any, weights: Any = None
+    schema: Schema, data: Any, weights: Any = None, counts: Any = None
 ) -> tuple[Rows | Stream, float]:
     """Check every row. Also returns the part of their NLL that is inside states."""
     reader = Reader(schema, data)
-    if weights is not None:
-        weights = checked_weights(weights, len(reader))
-        refuse_unclear_counts(weights, schema.sizes)
-    # A relative weight belongs to one row, which a split must not put on both sides.
-    relative = weights is not None and not are_counts(weights)
+    counts = None if counts is None else checked_counts(counts, len(reader))
+    weights = effective_weights(weights, counts, len(reader))
     most = MOST_HELD_CELLS // (len(schema.sites) + _ROW_CELLS)
     fits = len(reader) <= most
     pieces: list[Rows] | None = []
@@ -129,15 +130,15 @@ def read_rows(
         rows = Rows(
             codes,
             ones if weights is None else weights[span],
-            ones if relative else None,
+            ones if counts is None else counts[span],
         )
         total += rows.total
         if log_density is not None:
             inside -= float(rows.weights @ log_density)
         if not fits:
             has_holes = has_holes or rows.has_holes
-            for tally, counts in zip(tallies, rows.counts(schema.sizes), strict=True):
-                tally += counts
+            for tally, more in zip(tallies, rows.counts(schema.sizes), strict=True):
+                tally += more
         if pieces is not None:
             pieces.append(rows)
             if not fits:
@@ -145,7 +146,10 @@ def read_rows(
                 pieces = [Rows.merged(pieces)]
                 pieces = pieces if len(pieces[0]) <= most // 32 else None
     if pieces is not None:
-        return Rows.merged(pieces), inside / total
+        rows = Rows.merged(pieces)
+        if counts is None:
+            rows = rows.without_copies(schema.sizes)
+        return rows, inside / total
     numbers = None
     if weights is not None:
         numbers = np.flatnonzero(weights)

@@ -33,6 +33,8 @@ class Task:
         Whether the run should differ from another on the same task.
     afresh : bool
         Whether it starts from the marginals, and not from its tree's tensors.
+    teaching : bool
+        Whether its tree only fills the holes of another run.
     """
 
     sizes: tuple[int, ...]
@@ -43,11 +45,12 @@ class Task:
     split: Split | None = None
     variant: bool = False
     afresh: bool = False
+    teaching: bool = False
 
     @classmethod
     def read(cls, schema: Schema, data: Any, options: TrainingOptions) -> Task:
         """Check every row of ``data`` and of ``options.valid``."""
-        rows, offset = read_rows(schema, data, options.weights)
+        rows, offset = read_rows(schema, data, options.weights, options.counts)
         valid, valid_offset = None, offset
         if options.valid is not None:
             try:

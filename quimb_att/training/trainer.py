@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import autoray as ar
@@ -15,23 +15,22 @@ from ..backends import hosted
 from ..data.codes import piece_rows
 from ..inference.likelihood import log_prob
 from ..search.objective import Objective
-from ..search.scores import Score, Selection
+from ..search.scores import Selection
 from ..search.walk import Walk
-from ..tree.frozen import Frozen
 from ..tree.moves import compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
 from ..tree.truncation import Truncation
-from .clustering import cluster
-from .couplings import Couplings, smoothed_marginal
 from .filling import Filler
 from .history import Budget, History, OnWork, Record, TimeUp
 from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
-from .rows import Rows
-from .start import product_state
+from .rows import Rows, smoothed_marginal
+from .rules import Rules
+from .snapshot import Snapshot
+from .starts.rivals import Starts
 from .stream import Stream
-from .task import Task
+from .task import Split, Task
 
 # Validation NLLs that differ by less than this share are a tie.
 _TIE = 5e-4
@@ -87,36 +86,6 @@ class Recipe(Protocol):
         """Train to the end. Returns the best tree on the task's judging rows."""
 
 
-@dataclass(frozen=True)
-class Rules:
-    """The options as they apply to one tree.
-
-    ``clustered`` says that its starting structure came from the training rows.
-    """
-
-    max_bond: int
-    rewire: bool
-    restart: bool
-    clustered: bool
-    batch_size: int | None
-    score: Score
-    frozen: Frozen
-
-    @property
-    def may_recluster(self) -> bool:
-        return self.rewire and not self.frozen
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    """A state, how it scored, and how it was made."""
-
-    state: TreeState
-    nll: float
-    strength: float
-    refined_steps: int = 0
-
-
 class Trainer:
     """One tree under training. Only its own methods change it.
 
@@ -125,11 +94,21 @@ class Trainer:
     Attributes
     ----------
     best : Snapshot or None
-        The best tree on ``valid``, or without it the latest.
+        The best tree on the ``judges``, or without them the latest.
+    latest : Snapshot
+        The tree that was last scored.
+    judges : Rows or None
+        The rows to choose on.
+    folds : list of Trainer
+        Under cross-validation, those whose held-out rows are the judges.
+    source : Rows or Stream
+        The training rows, with their holes.
+    starts : Starts
+        What those rows suggest.
     strength : float
         Of the ridge in the next sweep.
     latest_nll : float
-        Of the last record, on ``valid`` or else on the training rows.
+        Of the last record, on the judges or else on the training rows.
     warm : bool
         Whether the tensors have been fitted, so that their BMI means something.
     """
@@ -151,6 +130,8 @@ class Trainer:
         self.strength = recipe.first_strength and (
             (records and records[-1].ridge) or recipe.first_strength
         )
+        self.holds_structure, self._given = False, state.topology.copy()
+        self.folds: list[Trainer] = []
         self.restart(recipe.prepared(state, rules, len(task.rows)))
         self.use(task.rows, task.valid)
 
@@ -165,14 +146,32 @@ class Trainer:
 
     def use(self, rows: Rows | Stream, valid: Rows | None) -> None:
         """Train on ``rows`` from now on, and judge on ``valid``."""
-        self._filler, self.valid = Filler(rows), valid
+        self.train_on(rows)
+        self.judges, self.folds = valid, []
         most = _SCORED_PARTIAL_ROWS if self._filler.has_holes else _SCORED_ROWS
         if isinstance(rows, Stream):
             most = min(most, piece_rows(len(self.task.sizes)))
         self._scored = rows.batch(most, self.rng)
         self.best: Snapshot | None = None
         self.latest_nll = math.inf
-        self._sweeping = False
+
+    def train_on(self, rows: Rows | Stream) -> None:
+        """Take other training rows, and keep the judges and the best so far."""
+        self.source, self._filler, self._sweeping = rows, Filler(rows), False
+        setting = self.task, self.rules, self._given, self.state.dtype, self.rng
+        self.starts = Starts(rows, *setting)
+
+    def cross_validate(self, splits: Sequence[Split]) -> None:
+        """Judge by one more tree for each split, which all do as this one does."""
+        self.use(self.source, Rows.joined([held for _, held in splits]))
+        for rest, held in splits:
+            task = replace(self.task, rows=rest, valid=held)
+            self.folds.append(
+                Trainer(self.state.copy(), task, self.rules, self.recipe, self.rng)
+            )
+
+    def hold_structure(self, held: bool) -> None:
+        self.holds_structure = held
 
     def restart(self, state: TreeState) -> None:
         """Go on from another state."""
@@ -186,27 +185,38 @@ class Trainer:
         self.walk = Walk(state, self.rng, fixed, recipe.revisit, recipe.most_entries)
         self._sweeping = False
 
-    def start_over(self, recluster: bool) -> None:
-        """Go on from the product of the marginals."""
-        task, old = self.task, self.state
-        couplings = Couplings.measure(self.rows, task.sizes, self.rng, task.variant)
-        recluster = recluster and self.rules.may_recluster
-        topology = cluster(couplings.links()) if recluster else old.topology.copy()
-        state = product_state(
-            topology, couplings, self.rules.max_bond, old.dtype, self.rng
-        )
-        self.restart(state.to_backend(old.tensors[0]))
-        self.warm, self.latest_nll = False, math.inf
-        self.strength = self.recipe.first_strength
+    def go_on_from(self, make: Callable[[Trainer], TreeState | None]) -> bool:
+        """Restart from what ``make`` gives for this trainer, if it gives anything."""
+        if (state := make(self)) is None:
+            return False
+        self.restart(state.to_backend(self.state.tensors[0]))
+        for fold in self.folds:
+            if not fold.go_on_from(make):
+                fold.go_on_from(lambda fold: fold.starts.linked())
+        return True
+
+    def start_over(self, make: Callable[[Starts], TreeState | None]) -> bool:
+        """Go on from one of the untrained ``starts``, if there is one of that kind."""
+        if started := self.go_on_from(lambda trainer: make(trainer.starts)):
+            self.warm, self.latest_nll = False, math.inf
+            self.strength = self.recipe.first_strength
+        return started
 
     def recover(self) -> None:
         """Make the state whole again after an interrupt."""
         self.restart(self.state.salvaged())
 
+    def return_to(self, snapshot: Snapshot) -> None:
+        """Go back to ``snapshot``, and take it for the best."""
+        self.best = snapshot
+        self.strength, self.latest_nll = snapshot.strength, snapshot.nll
+        self.restart(snapshot.state)
+        for fold, state in zip(self.folds, snapshot.folds, strict=True):
+            fold.restart(state)
+
     def return_to_best(self) -> None:
         if self.best is not None:
-            self.strength, self.latest_nll = self.best.strength, self.best.nll
-            self.restart(self.best.state)
+            self.return_to(self.best)
 
     def scale_strength(self, factor: float) -> None:
         self.strength *= factor
@@ -251,7 +261,9 @@ class Trainer:
         return objective
 
     def _begin_sweep(self, plan: Plan, on_work: OnWork) -> None:
-        self._orders = plan._replace(rewire=plan.rewire and self.rules.rewire), on_work
+        if self.holds_structure or not self.rules.rewire:
+            plan = plan._replace(rewire=False)
+        self._orders = plan, on_work
         self.walk.begin(self._on_new_batch())
         self._sweeping, self._rewirings = True, 0
 
@@ -288,6 +300,8 @@ class Trainer:
         """
         steps = 0
         with contextlib.suppress(TimeUp):
+            for fold in self.folds:
+                fold._sweep_like(self, plan or Plan(), budget)
             if plan is not None or not self._sweeping:
                 self._begin_sweep(plan or Plan(), budget.check_time)
             while not steps or self.walk.waiting:
@@ -299,6 +313,15 @@ class Trainer:
             self._sweeping = False
             return 0
         return self._end_sweep(hot=bool(plan and plan.temperature)).rewirings
+
+    def _sweep_like(self, leader: Trainer, plan: Plan, budget: Budget) -> None:
+        self.strength, self.warm = leader.strength, leader.warm
+        self.holds_structure = leader.holds_structure
+        self._begin_sweep(plan, budget.check_time)
+        self._step()
+        while self.walk.waiting:
+            budget.check_time()
+            self._step()
 
     def refine(self, steps: int, budget: Budget, widening: float = 1.0) -> None:
         """Anneal all tensors together for ``steps``, or for the time that is left."""
@@ -332,28 +355,39 @@ class Trainer:
         budget.count_sweep(hurried=taken < steps)
         self._record("refine", 0, steps)
 
-    def consider(
-        self, refined_steps: int = 0, ties_win: bool = False
-    ) -> tuple[Rooted, float | None]:
-        """Score the state on ``valid``, and keep it if it is the best.
+    def judged(self, score: Callable[[Trainer, np.ndarray], np.ndarray]) -> np.ndarray:
+        """``score(trainer, codes)`` for all judges, by trainers that never saw them."""
+        panel = self.folds or [self]
+        return np.concatenate([score(t, t.judges.codes) for t in panel if t.judges])
+
+    def consider(self, refined_steps: int = 0, ties_win: bool = False) -> Rooted:
+        """Score the state as ``latest``, and keep it if it is the best.
 
         Where the bonds are ample, a wrong pairing costs no likelihood. So a tree that
         was just rewired, whose information flows better, wins a tie.
         """
-        rooted = Rooted.from_state(self.state)
-        nll = None if self.valid is None else self.nll(self.valid, rooted)
-        lowest = math.inf if self.best is None else self.best.nll
-        if nll is None or self.best is None or nll < lowest * (1 + _TIE * ties_win):
-            lowest = lowest if nll is None else min(nll, lowest)
-            self.best = Snapshot(
-                self.state.copy(), lowest, self.strength, refined_steps
+        rooted, logs, nll = Rooted.from_state(self.state), None, math.inf
+        if self.judges is not None:
+            logs = self.judged(
+                lambda trainer, codes: log_prob(
+                    rooted if trainer is self else Rooted.from_state(trainer.state), codes
+                )
             )
-        return rooted, nll
+            nll = -self.judges.mean(logs)
+        folds = tuple(fold.state.copy() for fold in self.folds)
+        self.latest = Snapshot(
+            self.state.copy(), nll, self.strength, logs, folds, refined_steps
+        )
+        lowest = math.inf if self.best is None else self.best.nll
+        if logs is None or self.best is None or nll < lowest * (1 + _TIE * ties_win):
+            self.best = replace(self.latest, nll=min(nll, lowest))
+        return rooted
 
     def _record(
         self, stage: str, rewirings: int, refined_steps: int = 0, ties_win: bool = False
     ) -> Record:
-        rooted, valid_nll = self.consider(refined_steps, ties_win)
+        rooted = self.consider(refined_steps, ties_win)
+        valid_nll = None if self.judges is None else self.latest.nll
         train_nll = self.nll(rooted=rooted)
         if self.rules.frozen and train_nll == math.inf:
             raise ValueError("A frozen branch gives some of the rows probability zero.")

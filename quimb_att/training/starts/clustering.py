@@ -7,8 +7,8 @@ import heapq
 import numpy as np
 from scipy import sparse
 
-from ..tree.structures import Merges
-from ..tree.topology import Topology
+from ...tree.structures import Merges
+from ...tree.topology import Topology
 
 
 class _Clusters:
@@ -91,4 +91,25 @@ def cluster(links: sparse.csr_array) -> Topology:
         kept = clusters.join(nearest, chain[-1])
         numbers[kept] = n + len(merges) - 1
         heapq.heappush(queue, (len(clusters.members[kept]), kept))
+    return Topology.from_merges(merges)
+
+
+def join_neighbours(distances: np.ndarray) -> Topology:
+    """Saitou and Nei's neighbour joining, which is exact for a tree's own distances."""
+    table, n = distances.copy(), len(distances)
+    np.fill_diagonal(table, 0)
+    numbers = list(range(n))
+    merges: Merges = []
+    for size in range(n, 1, -1):
+        sums = table.sum(0)
+        scores = (size - 2) * table - sums - sums[:, None]
+        np.fill_diagonal(scores, np.inf)
+        a, b = sorted(divmod(int(scores.argmin()), size))
+        merges.append((numbers[a], numbers[b]))
+        table[a] = table[:, a] = (table[a] + table[b] - table[a, b]) / 2
+        # The last cluster moves into the place that b leaves.
+        numbers[a], numbers[b] = n + len(merges) - 1, numbers[size - 1]
+        table[b] = table[-1]
+        table[:, b] = table[:, -1]
+        table = table[:-1, :-1]
     return Topology.from_merges(merges)

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from .. import kernels
-from .rows import Rows
-from .stream import Stream
+from ... import kernels
+from ..rows import Rows, smoothed_marginal
+from ..stream import Stream
 
 _DAMPING = 0.4
 # Past this many contrasts the inverse is too slow, and correlations serve.
@@ -28,15 +28,11 @@ _MOST_CELLS = 1 << 26
 _MOST_ROWS = 50_000
 
 
-def smoothed_marginal(counts: np.ndarray) -> np.ndarray:
-    return (counts + 0.5) / (counts + 0.5).sum()
-
-
 def _most_groups(sizes: Sequence[int]) -> int:
     return max(2, _CONTRASTS // len(sizes) + 1)
 
 
-def _contrasts(shares: np.ndarray, most: int) -> np.ndarray:
+def contrast_table(shares: np.ndarray, most: int) -> np.ndarray:
     """A table from a site's state to uncorrelated values of variance one.
 
     Neighbouring states are grouped if there are more than ``most``. A last row
@@ -106,7 +102,7 @@ class Couplings:
     ) -> Couplings:
         """Measure them in single precision. A ``variant`` is a random other view."""
         marginals = [smoothed_marginal(counts) for counts in rows.counts(sizes)]
-        contrasts = [_contrasts(shares, _most_groups(sizes)) for shares in marginals]
+        contrasts = [contrast_table(m, _most_groups(sizes)) for m in marginals]
         width = sum(table.shape[1] for table in contrasts)
         batch = rows.batch(min(_MOST_ROWS, _MOST_CELLS // width), rng)
         weights, damping = batch.weights, _DAMPING

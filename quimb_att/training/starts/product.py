@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from .. import kernels
-from ..data import Schema
-from ..tree.random import check_size, feasible_sizes, gaussian, leaf_sizes
-from ..tree.state import TreeState
-from ..tree.structures import Structure, fixed_topology
-from ..tree.topology import MIN_LEAVES, Topology
+from ... import kernels
+from ...data import Schema
+from ...tree.random import check_size, feasible_sizes, gaussian, leaf_sizes
+from ...tree.state import TreeState
+from ...tree.structures import Structure, fixed_topology
+from ...tree.topology import MIN_LEAVES, Topology
 from .clustering import cluster
 from .couplings import Couplings
-from .rows import Rows
-from .stream import Stream
+from .grafting import regraft
+from ..rows import Rows
+from ..stream import Stream
 
 _FIRST_BONDS = (4, 8)
 # Without random phases, a complex tree would stay real for ever.
@@ -45,6 +47,11 @@ class _Edge(NamedTuple):
 
 def is_clustered(structure: Structure) -> bool:
     return isinstance(structure, str) and structure == "mutual_info"
+
+
+def clustered(links: sparse.csr_array, rng: np.random.Generator) -> Topology:
+    """The default structure: clusters of the sites, improved by far moves."""
+    return regraft(cluster(links), links, rng)
 
 
 def _outward(a: _Edge, b: _Edge, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -179,6 +186,5 @@ def starting_states(
             else fixed_topology(structure, schema.sites, rng)
         )
         couplings = Couplings.measure(rows, schema.sizes, rng, variant=count > 0)
-        yield product_state(
-            fixed or cluster(couplings.links()), couplings, max_bond, dtype, rng
-        )
+        topology = fixed or clustered(couplings.links(), rng)
+        yield product_state(topology, couplings, max_bond, dtype, rng)

@@ -1,0 +1,106 @@
+"""The starts that one set of rows suggests, for a run to choose between."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+from scipy import sparse
+
+from ...tree.state import TreeState
+from ...tree.topology import MIN_LEAVES, Topology
+from ..rows import Rows
+from ..rules import Rules
+from ..stream import Stream
+from ..task import Task
+from .classes import Classes
+from .constrained import constrained_state, relation_links
+from .couplings import Couplings
+from .grafting import regraft
+from .product import clustered, product_state
+from .quartets import hidden_tree
+from .relations import find_relations
+
+# The rows that show which values the parts of a sum take.
+_SUMMED_ROWS = 16384
+
+
+class Starts:
+    """Each method makes one start on the host, or None if the rows suggest none.
+
+    ``topology`` is the user's, which only the ``rules`` may allow them to leave.
+    """
+
+    def __init__(
+        self,
+        rows: Rows | Stream,
+        task: Task,
+        rules: Rules,
+        topology: Topology,
+        dtype: np.dtype,
+        rng: np.random.Generator,
+    ) -> None:
+        self._rows, self._task, self._rules = rows, task, rules
+        self._topology, self._dtype, self._rng = topology, dtype, rng
+
+    @functools.cached_property
+    def _couplings(self) -> Couplings:
+        task = self._task
+        return Couplings.measure(self._rows, task.sizes, self._rng, task.variant)
+
+    def _shaped(self, links: sparse.csr_array) -> Topology:
+        """The best structure for ``links`` that the rules allow."""
+        if not self._rules.may_reshape:
+            return self._topology
+        if self._rules.restart or self._rules.clustered:
+            return clustered(links, self._rng)
+        return regraft(self._topology, links, self._rng)
+
+    @functools.cached_property
+    def _linked(self) -> Topology:
+        return self._shaped(self._couplings.links())
+
+    def product_on(self, topology: Topology) -> TreeState:
+        setting = self._couplings, self._rules.max_bond, self._dtype, self._rng
+        return product_state(topology.copy(), *setting)
+
+    def given(self) -> TreeState:
+        """The product of the marginals, on the user's structure."""
+        return self.product_on(self._topology)
+
+    def linked(self) -> TreeState:
+        """That product, on a structure that keeps linked sites together."""
+        return self.product_on(self._linked)
+
+    def hidden_topology(self, guess: Topology) -> Topology | None:
+        return hidden_tree(guess, self._rows, self._task.sizes, self._rng)
+
+    def hidden(self) -> TreeState | None:
+        """That product, on the tree of hidden variables."""
+        guess = self._topology if self._rules.clustered else self._linked
+        topology = self.hidden_topology(guess)
+        return topology and self.product_on(topology)
+
+    def constrained(self) -> TreeState | None:
+        """A state that obeys the rows' parities and sums."""
+        rows, rng, states = self._rows, self._rng, self._task.states
+        if len(states) <= MIN_LEAVES or not (found := find_relations(rows, states, rng)):
+            return None
+        links = self._couplings.links() + relation_links(found, len(states))
+        return constrained_state(
+            self._shaped(links).copy(),
+            self._couplings.marginals,
+            found,
+            rows.batch(_SUMMED_ROWS, rng).codes,
+            self._rules.max_bond,
+            self._dtype,
+            rng,
+        )
+
+    @functools.cached_property
+    def classes(self) -> Classes:
+        """The mixture of products that `classed` follows."""
+        return Classes.fit(self._rows, self._task.sizes, self._rules.max_bond, self._rng)
+
+    def classed(self, topology: Topology) -> TreeState:
+        return self.classes.state(topology.copy(), self._dtype, self._rng)
