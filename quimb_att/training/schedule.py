@@ -50,7 +50,7 @@ def _best(trainer: Trainer) -> float:
 
 def _clearly_better(trainer: Trainer, rival: Snapshot, holder: Snapshot) -> bool:
     assert trainer.judges is not None
-    return rival.beats(holder, trainer.judges, constants.RIVAL_ERRORS, constants.RIVAL_SHARE)
+    return rival.clearly_beats(holder, trainer.judges)
 
 
 def _converge(
@@ -292,15 +292,14 @@ def _select(trainer: Trainer, budget: Budget) -> Start | None:
 @contextlib.contextmanager
 def _no_worse_than_start(trainer: Trainer) -> Iterator[Snapshot]:
     trainer.consider()
-    start, warm = trainer.latest, trainer.warm
+    start = trainer.latest
     try:
         yield start
     finally:
         # A callback or Ctrl-C may end the run on a trial that lost.
         best, judges = trainer.best, trainer.judges
         assert best is not None and judges is not None
-        errors = 0.0 if warm else constants.START_ERRORS
-        trainer.return_to(best if best.beats(start, judges, errors, 0.0) else start)
+        trainer.return_to(best if best.safely_beats(start, judges) else start)
 
 
 def _last_sweep(trainer: Trainer, budget: Budget) -> None:

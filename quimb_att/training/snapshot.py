@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ..tree.state import TreeState
 from . import constants
 from .rows import Rows
+
+# Stands for the log of zero, so that differences stay numbers.
+_LEAST_LOG = -1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +37,22 @@ class Snapshot:
     folds: tuple[TreeState, ...] = ()
     refined_steps: int = 0
 
-    def beats(self, other: Snapshot, judges: Rows, errors: float, share: float) -> bool:
-        """Whether it gains this many standard errors, and this share of the NLL."""
+    def _gain(self, other: Snapshot, judges: Rows) -> tuple[float, float]:
+        """The mean gain over ``other``, and how much less it may well be."""
         assert self.logs is not None and other.logs is not None
-        least = constants.LEAST_LOG
-        gains = self.logs.clip(least) - other.logs.clip(least)
-        bar = max(errors * judges.standard_error(gains), share * self.nll)
-        return judges.mean(gains) > bar
+        gains = self.logs.clip(_LEAST_LOG) - other.logs.clip(_LEAST_LOG)
+        freedom = judges.evidence - 1
+        if freedom < constants.LEAST_JUDGES:
+            return judges.mean(gains), math.inf
+        errors = stdtrit(freedom, constants.CONFIDENCE)
+        return judges.mean(gains), errors * judges.standard_error(gains)
+
+    def clearly_beats(self, other: Snapshot, judges: Rows) -> bool:
+        """Whether its gain is past both chance and what more sweeps might make up."""
+        gain, doubt = self._gain(other, judges)
+        return gain > max(doubt, constants.CLEAR_GAIN * self.nll)
+
+    def safely_beats(self, other: Snapshot, judges: Rows) -> bool:
+        """Whether it gains, and is unlikely to be much worse on new rows."""
+        gain, doubt = self._gain(other, judges)
+        return gain > max(0.0, doubt - constants.SAFE_LOSS * self.nll)

@@ -11,7 +11,6 @@ from scipy import sparse
 from ...tree.moves import compress
 from ...tree.random import gaussian
 from ...tree.state import TreeState
-from ...tree.topology import Topology
 from ...tree.truncation import Truncation
 from .. import constants
 from .relations import Relation
@@ -69,31 +68,26 @@ def _impose(
     return True
 
 
-def constrained_state(
-    topology: Topology,
-    marginals: Sequence[np.ndarray],
+def constrained(
+    state: TreeState,
     relations: Sequence[Relation],
     codes: np.ndarray,
     max_bond: int,
-    dtype: np.dtype,
     rng: np.random.Generator,
 ) -> TreeState:
-    """A state in which the ``relations`` hold as often as in the rows ``codes``."""
-    roots = [np.sqrt(marginal) for marginal in marginals]
-    roots += [np.ones(1)] * len(topology.bonds)
-    tensors = [np.einsum("k,i,j->kij", *(roots[e] for e in legs)) for legs in topology.legs]
-    state, limits = TreeState(topology, tensors), Truncation(max_bond, _CUTOFF)
+    """``state``, with the ``relations`` holding as often as in the rows ``codes``."""
+    state, dtype = state.salvaged(), state.dtype
+    limits = Truncation(max_bond, _CUTOFF)
     for relation in relations:
         complete = codes[codes[:, [*relation.sites]].min(1) >= 0]
         # Only a tree that has changed since it was last compressed has no centre.
         while not _impose(state, relation, complete, max_bond) and state.centre is None:
             state.canonize()
             compress(state, limits)
-    compress(state, limits)
     # Noise leaves no row impossible, and gives a complex tree its phases.
     state.tensors = [
         (tensor + gaussian(tensor.shape, dtype, rng) * scale).astype(dtype)
         for tensor in state.tensors
-        for scale in [constants.START_NOISE * np.sqrt(np.square(tensor).mean())]
+        for scale in [constants.START_NOISE * np.sqrt(np.mean(abs(tensor) ** 2))]
     ]
     return state.salvaged()

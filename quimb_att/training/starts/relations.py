@@ -1,7 +1,7 @@
 """Dependence that no pair of columns shows: parities, codes and sums.
 
 A relation says that a sum of multiples of some sites' states has one value, exactly or
-modulo a prime. A gradient cannot find one, since no part of it pays until all of it is
+modulo a number. A gradient cannot find one, since no part of it pays until all of it is
 in the tree. Linear algebra can.
 """
 
@@ -26,11 +26,10 @@ _ROWS = 2048
 _MOST_SITES = 512
 # Sites of more states than this hold quantities in bins, whose sums mean nothing.
 _MOST_STATES = 64
-_PRIMES = (2, 3, 5, 7, 11, 13)
 # Arithmetic modulo this prime stands in for that of small integers, and fits int32.
-_INTEGERS, _LARGEST_FACTOR = 32003, 4
+_LARGE_PRIME, _LARGEST_FACTOR = 32003, 4
 # Every small group of bits is tried: up to this size, and this many groups a site.
-_LARGEST_GROUP, _GROUPS_A_SITE = 6, 50_000
+_LARGEST_GROUP, _GROUPS_A_SITE = 6, 16_000
 # Of the groups of one size around one bit, so many go on to be compared.
 _KEPT = 128
 # Eliminations on a few random rows, any of which may hit on rows with no noise.
@@ -52,20 +51,24 @@ class Relation(NamedTuple):
     gain: float
 
 
-def null_vectors(matrix: np.ndarray, prime: int) -> np.ndarray:
-    """A basis, as rows, of the ``v`` with ``matrix @ v == 0`` modulo ``prime``."""
-    rows, pivots = matrix.astype(np.int32) % prime, []
+def null_vectors(matrix: np.ndarray, modulus: int) -> np.ndarray:
+    """A basis, as rows, of the ``v`` with ``matrix @ v == 0`` modulo ``modulus``.
+
+    Unless that is prime, some may hold only modulo a factor of it.
+    """
+    rows, pivots = matrix.astype(np.int32) % modulus, []
     for column in range(rows.shape[1]):
         rank, used = len(pivots), np.flatnonzero(rows[:, column])
-        if not len(used) or used[-1] < rank:
-            continue
-        pivot = rows[used[-1]] * pow(int(rows[used[-1], column]), -1, prime) % prime
-        rows[used] = (rows[used] - rows[used, column, None] * pivot) % prime
-        rows[used[-1]], rows[rank] = rows[rank], pivot
-        pivots.append(column)
-    free = np.setdiff1d(range(rows.shape[1]), pivots)
+        units = used[(used >= rank) & (np.gcd(rows[used, column], modulus) == 1)]
+        if len(units):
+            pivot = rows[units[0]] * pow(int(rows[units[0], column]), -1, modulus)
+            pivot %= modulus
+            rows[used] = (rows[used] - rows[used, column, None] * pivot) % modulus
+            rows[units[0]], rows[rank] = rows[rank], pivot
+            pivots.append(column)
+    free = np.setdiff1d(np.arange(rows.shape[1]), pivots)
     basis = np.eye(rows.shape[1], dtype=int)[free]
-    basis[:, pivots] = -rows[: len(pivots), free].T % prime
+    basis[:, pivots] = -rows[: len(pivots), free].T % modulus
     return basis
 
 
@@ -80,28 +83,31 @@ def _naming_cost(rows: Rows, count: int, choices: int = 1) -> float:
 
 
 def _eliminated(
-    rows: Rows, prime: int, trials: int, rng: np.random.Generator
+    rows: Rows, modulus: int, trials: int, rng: np.random.Generator
 ) -> Iterator[Relation]:
     """The relations that hold on a few random rows, as they do on all ``rows``."""
-    n, seen = rows.codes.shape[1], set()
+    n, base, seen = rows.codes.shape[1], modulus or _LARGE_PRIME, set()
+    # A sum of integers is taken to have three likely values, and two likely factors.
+    values = modulus or 3
+    least = 0.5 if modulus == 2 else constants.RELATION_SHARE
+    if len(rows) <= n:
+        return
     # The first trial has rows to spare, so it finds all exact relations and no others.
-    for size in [2 * n + 64, *[n + 3] * trials][: (len(rows) > n) * (trials + 1)]:
+    for size in [2 * n + 64, *[n + 3] * trials]:
         few = rows.codes[rng.permutation(len(rows))[:size]]
-        for vector in null_vectors(few[1:] - few[0], prime):
+        for vector in null_vectors(few[1:] - few[0], base):
             sites = np.flatnonzero(vector)
-            factors = (vector[sites] + prime // 2) % prime - prime // 2
-            large = prime == _INTEGERS and abs(factors).max() > _LARGEST_FACTOR
-            if len(sites) < 3 or large or vector.tobytes() in seen:
+            factors = (vector[sites] + base // 2) % base - base // 2
+            named = tuple(sites.tolist()), tuple(factors.tolist())
+            large = not modulus and abs(factors).max() > _LARGEST_FACTOR
+            if len(sites) < 3 or large or named in seen:
                 continue
-            seen.add(vector.tobytes())
-            sums = rows.codes[:, sites] @ factors
-            modulus, target = prime % _INTEGERS, int(few[0, sites] @ factors)
-            share = min(rows.mean((sums - target) % prime == 0), 1.0)
-            # A sum of integers is taken to have had three likely values.
-            chance = 1 / (modulus or 3)
-            gain = _gain(share, chance) - _naming_cost(rows, len(sites), (modulus or 3) - 1)
-            if share > (chance if prime == 2 else constants.RELATION_SHARE) and gain > 0:
-                named = tuple(sites.tolist()), tuple(factors.tolist())
+            seen.add(named)
+            target = int(few[0, sites] @ factors)
+            holds = (rows.codes[:, sites] @ factors - target) % base == 0
+            share = min(rows.mean(holds), 1.0)
+            gain = _gain(share, 1 / values) - _naming_cost(rows, len(sites), values - 1)
+            if share > least and gain > 0:
                 yield Relation(*named, modulus, target, share, float(gain))
 
 
@@ -161,6 +167,19 @@ def _independent(parities: Sequence[Relation], n: int) -> list[Relation]:
     return chosen
 
 
+def _is_hidden(parity: Relation, rows: Rows) -> bool:
+    """Whether its bits are so near independent in pairs that sweeps would miss it."""
+    if len(parity.sites) < 3:
+        return False
+    bits = rows.codes[:, [*parity.sites]].T % 2
+    covariances = np.cov(bits, aweights=rows.weights, ddof=0)
+    scales = np.sqrt(covariances.diagonal()) + 1e-9
+    correlations = abs(np.triu(covariances, 1)) / scales / scales[:, None]
+    nearest = np.maximum(correlations.max(0), correlations.max(1))
+    noise = 2 * rows.evidence**-0.5
+    return bool(nearest.min() < constants.RELATION_PAIRS * (2 * parity.share - 1) + noise)
+
+
 def _parities(rows: Rows, rng: np.random.Generator) -> list[Relation]:
     """The parities that explain the bits best, if pairs alone do clearly worse."""
     n = rows.codes.shape[1]
@@ -169,7 +188,7 @@ def _parities(rows: Rows, rng: np.random.Generator) -> list[Relation]:
     best = _independent(found, n)
     pairs = _independent([parity for parity in found if len(parity.sites) < 3], n)
     lead = sum(parity.gain for parity in best) - sum(pair.gain for pair in pairs)
-    return [p for p in best if len(p.sites) > 1 and lead > constants.RELATION_LEAD]
+    return [p for p in best if lead > constants.RELATION_LEAD and _is_hidden(p, rows)]
 
 
 def find_relations(
@@ -177,18 +196,21 @@ def find_relations(
 ) -> list[Relation]:
     """The relations among sites with these numbers of ``states``, or none."""
     batch, sizes = rows.batch(_ROWS, rng), np.array(states)
-    commonest = np.array([c.max() / batch.total for c in batch.counts(np.maximum(states, 1))])
-    seen = batch.weights @ (batch.codes >= 0) / batch.total
+    counts = batch.counts(states)
     # A nearly constant column makes relations by chance, and holes hide them.
-    varied = (commonest < constants.RELATION_BALANCE * seen) & (seen > 0.5)
-    relations = []
-    for prime in (_INTEGERS, *_PRIMES):
-        fitting = (sizes % prime == 0) | (prime == _INTEGERS)
-        sites = np.flatnonzero(varied & fitting & (sizes <= _MOST_STATES))
-        part = Rows(batch.codes[:, sites], batch.weights, batch.draws)
-        if not 3 <= len(sites) <= _MOST_SITES or (part.codes.min(1) < 0).all():
+    varied = [c.max() < constants.RELATION_BALANCE * c.sum() for c in counts]
+    seen = [c.sum() > batch.total / 2 for c in counts]
+    usable = np.logical_and(varied, seen) & (sizes <= _MOST_STATES)
+    relations: dict[tuple[int, ...], Relation] = {}
+    for modulus in (0, *sorted({2, *sizes[usable].tolist()}, reverse=True)):
+        sites = np.flatnonzero(usable & (sizes % (modulus or 1) == 0))
+        complete = batch.codes[:, sites].min(1, initial=0) >= 0
+        if not 3 <= len(sites) <= _MOST_SITES or not complete.any():
             continue
-        part = part[part.codes.min(1) >= 0]
-        found = _parities(part, rng) if prime == 2 else _eliminated(part, prime, 0, rng)
-        relations += [r._replace(sites=tuple(sites[[*r.sites]].tolist())) for r in found]
-    return relations
+        part = Rows(batch.codes[:, sites], batch.weights, batch.draws)[complete]
+        found = _parities(part, rng) if modulus == 2 else _eliminated(part, modulus, 0, rng)
+        for relation in found:
+            # One that was found earlier on the same sites implies this one.
+            own = tuple(sites[[*relation.sites]].tolist())
+            relations.setdefault(own, relation._replace(sites=own))
+    return [*relations.values()]

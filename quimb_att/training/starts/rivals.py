@@ -14,7 +14,7 @@ from ..rules import Rules
 from ..stream import Stream
 from ..task import Task
 from .classes import Classes
-from .constrained import constrained_state, relation_links
+from .constrained import constrained, relation_links
 from .couplings import Couplings
 from .grafting import regraft
 from .product import clustered, product_state
@@ -87,15 +87,9 @@ class Starts:
         if len(states) <= MIN_LEAVES or not (found := find_relations(rows, states, rng)):
             return None
         links = self._couplings.links() + relation_links(found, len(states))
-        return constrained_state(
-            self._shaped(links).copy(),
-            self._couplings.marginals,
-            found,
-            rows.batch(_SUMMED_ROWS, rng).codes,
-            self._rules.max_bond,
-            self._dtype,
-            rng,
-        )
+        state = self.product_on(self._shaped(links))
+        codes = rows.batch(_SUMMED_ROWS, rng).codes
+        return constrained(state, found, codes, self._rules.max_bond, rng)
 
     @functools.cached_property
     def classes(self) -> Classes:
