@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, Self
 
@@ -11,13 +12,17 @@ from numpy.typing import ArrayLike
 
 from .backends import Array
 from .born_tree import BornTree
-from .data import Schema
+from .data import Reader, Schema
 from .inference.forest import Forest
 from .io import Packed, Saved
 from .limits import Seed, check_count
 from .queries import Queries
 from .training.driver import train
+from .training.levels import plan_levels
 from .training.options import TrainingOptions
+
+# Training makes most starts anew on their own rows, so the rest can be copies.
+_MADE_STARTS = 4
 
 
 class BornMixture(Saved, Queries):
@@ -30,10 +35,16 @@ class BornMixture(Saved, Queries):
     trees : sequence of BornTree
     weights : array_like, optional
         Positive, and by default equal. They are scaled to sum to one.
+    levels : sequence of int, optional
+        How many trees in a row share the training rows out between them, as clusters.
+        By default each tree takes all rows.
     """
 
     def __init__(
-        self, trees: Iterable[BornTree], weights: ArrayLike | None = None
+        self,
+        trees: Iterable[BornTree],
+        weights: ArrayLike | None = None,
+        levels: Iterable[int] | None = None,
     ) -> None:
         self.trees = tuple(trees)
         if not self.trees or not all(isinstance(tree, BornTree) for tree in self.trees):
@@ -53,18 +64,22 @@ class BornMixture(Saved, Queries):
         self.weights = (
             weights if abs(weights.sum() - 1) < 1e-14 else weights / weights.sum()
         )
+        levels = [1] * len(self.trees) if levels is None else levels
+        self.levels = tuple(check_count("levels", count) for count in levels)
+        if sum(self.levels) != len(self.trees):
+            raise ValueError(f"levels must add up to the {len(self.trees)} trees.")
 
     @classmethod
     def from_data(
         cls, data: Any, *, n_trees: int | None = None, seed: Seed = None, **options: Any
     ) -> Self:
-        """Starting trees for these columns, each clustered on its own resample.
+        """Starting trees for these columns, in levels that suit the number of rows.
 
         Parameters
         ----------
         data : array_like or data frame
         n_trees : int, optional
-            By default 8, or 4 for more than 256 columns.
+            By default as many as make eight levels: from 8 for few rows, up to 34.
         seed : int or numpy.random.Generator, optional
         **options
             As in :meth:`BornTree.from_data`.
@@ -73,8 +88,10 @@ class BornMixture(Saved, Queries):
             check_count("n_trees", n_trees)
         starts = BornTree._starts(data, seed=seed, **options)
         first = next(starts)
-        n_trees = n_trees or (8 if first.nsites <= 256 else 4)
-        return cls([first, *(next(starts) for _ in range(n_trees - 1))])
+        levels = plan_levels(len(Reader(first.schema, data)), n_trees)
+        made = [first, *itertools.islice(starts, min(sum(levels), _MADE_STARTS) - 1)]
+        trees = [made[i % len(made)].copy() for i in range(sum(levels))]
+        return cls(trees, None, levels)
 
     @property
     def schema(self) -> Schema:
@@ -91,7 +108,9 @@ class BornMixture(Saved, Queries):
 
     def copy(self) -> Self:
         """A mixture that trains apart from this one."""
-        return type(self)([tree.copy() for tree in self.trees], self.weights)
+        return type(self)(
+            [tree.copy() for tree in self.trees], self.weights, self.levels
+        )
 
     def apply_to_arrays(self, function: Callable[[Any], Any]) -> None:
         """Apply ``function`` to every array of every tree, as quimb does."""
@@ -110,7 +129,7 @@ class BornMixture(Saved, Queries):
             self.weights = weights
 
         options = dataclasses.replace(options, restart=bool(options.restart))
-        return train(self, self.trees, data, options, reweigh)
+        return train(self, self.trees, data, options, self.levels, reweigh)
 
     def optimize(self, data: Any, **options: Any) -> Self:
         """Train every tree, and weigh them on rows that none was trained on.
@@ -127,7 +146,9 @@ class BornMixture(Saved, Queries):
             for index, part in enumerate(parts)
             for name, array in part.items()
         }
-        return {"trees": headers}, arrays | {"weights": self.weights}
+        return {"trees": headers, "levels": self.levels}, arrays | {
+            "weights": self.weights
+        }
 
     @classmethod
     def _unpack(cls, header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
@@ -140,4 +161,4 @@ class BornMixture(Saved, Queries):
                 if k.startswith(prefix)
             }
             trees.append(BornTree._unpack(own, part))
-        return cls(trees, arrays["weights"])
+        return cls(trees, arrays["weights"], header.get("levels"))

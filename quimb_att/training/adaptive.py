@@ -20,9 +20,9 @@ from . import schedule
 from .history import Budget, OnWork
 from .ridge import Ridge
 from .rows import Rows
-from .solver import ConjugateGradients
 from .rules import Rules
 from .snapshot import Snapshot
+from .solver import ConjugateGradients
 from .trainer import Plan, Recipe, Trainer
 
 # Conjugate-gradient passes in one update of a tensor, and in a gentle one.

@@ -9,7 +9,6 @@ import numpy as np
 from ..inference.gibbs import redraw
 from ..inference.likelihood import complete
 from ..tree.rooted import Rooted
-from . import constants
 from .rows import Rows
 from .stream import Stream
 
@@ -31,23 +30,6 @@ def with_copies(rows: Rows) -> Rows:
     draws, due = rows.observations, _FILLED_ROWS * rows.weights / rows.total
     fillings = np.clip(due, np.minimum(draws, _FILLINGS), _FILLINGS * draws).clip(1)
     return rows.repeated(np.where(rows.codes.min(1) < 0, fillings, 1).astype(int))
-
-
-def rarely_seen(rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Groups of mostly missing sites, each with a mask of the rows that show them all."""
-    if not rows.has_holes:
-        return
-    seen, draws = rows.codes >= 0, rows.observations
-    counts, least = draws @ seen, constants.TEACHER_ROWS
-    rare = np.flatnonzero((counts >= least) & (counts < constants.RARE_SHARE * draws.sum()))
-    rare = rare[np.argsort(counts[rare], kind="stable")]
-    for _ in range(constants.MOST_TEACHERS):
-        if not len(rare):
-            return
-        # Rows that show every such site serve for all, unless they are far fewer.
-        together = draws @ seen[:, rare].all(1) >= max(least, 0.1 * counts[rare[0]])
-        sites, rare = np.split(rare, [len(rare) if together else 1])
-        yield sites, seen[:, sites].all(1)
 
 
 class Filler:

@@ -23,10 +23,10 @@ from .checkpoint import Checkpoint
 from .history import Budget, Record, progress_bar
 from .options import Callback, TrainingOptions
 from .paper import BATCH_INTERVAL, PaperRecipe
-from .task import Task
 from .rules import Rules
 from .snapshot import Snapshot
 from .starts.rivals import Starts
+from .task import Guide, Task
 from .trainer import Recipe, Trainer
 
 if TYPE_CHECKING:
@@ -167,6 +167,10 @@ class BMIGuidedOptimizer:
     def chosen(self) -> BornTree:
         """As ``best``, but from before a run took in the rows that it held out."""
         return self._copy_holding(self._chosen)
+
+    @property
+    def _guide(self) -> Guide | None:
+        return self._trainer.conclusion
 
     def _copy_holding(self, snapshot: Snapshot | None) -> BornTree:
         tn = self.tn.copy()

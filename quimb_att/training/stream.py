@@ -113,6 +113,10 @@ class Stream:
             yield self._standing_for_all(self._placed(positions[positions < len(self)]))
 
 
+def most_held_rows(n_sites: int) -> int:
+    return MOST_HELD_CELLS // (n_sites + _ROW_CELLS)
+
+
 def read_rows(
     schema: Schema, data: Any, weights: Any = None, counts: Any = None
 ) -> tuple[Rows | Stream, float]:
@@ -120,7 +124,7 @@ def read_rows(
     reader = Reader(schema, data)
     counts = None if counts is None else checked_counts(counts, len(reader))
     weights = effective_weights(weights, counts, len(reader))
-    most = MOST_HELD_CELLS // (len(schema.sites) + _ROW_CELLS)
+    most = most_held_rows(len(schema.sites))
     fits = len(reader) <= most
     pieces: list[Rows] | None = []
     tallies = [np.zeros(size) for size in schema.sizes]

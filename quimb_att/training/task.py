@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,21 @@ from .options import TrainingOptions
 from .rows import Rows
 from .stream import Stream, read_rows
 
+if TYPE_CHECKING:
+    from .starts.rivals import Start
+
 Split = tuple[Rows | Stream, Rows]
+
+
+class Guide(NamedTuple):
+    """What one run found to suit the data, which spares others the search.
+
+    That is its kind of start, its ridge, and whether a mixture of products won.
+    """
+
+    start: Start
+    strength: float
+    classed: bool
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,8 @@ class Task:
         Whether it starts from the marginals, and not from its tree's tensors.
     teaching : bool
         Whether its tree only fills the holes of another run.
+    guide : Guide, optional
+        From the first tree of a mixture.
     """
 
     sizes: tuple[int, ...]
@@ -46,6 +62,7 @@ class Task:
     variant: bool = False
     afresh: bool = False
     teaching: bool = False
+    guide: Guide | None = None
 
     @classmethod
     def read(cls, schema: Schema, data: Any, options: TrainingOptions) -> Task:

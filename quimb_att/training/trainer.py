@@ -21,6 +21,7 @@ from ..tree.moves import compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
 from ..tree.truncation import Truncation
+from . import constants
 from .filling import Filler
 from .history import Budget, History, OnWork, Record, TimeUp
 from .refinement import Refiner, minibatches, widened
@@ -28,12 +29,10 @@ from .ridge import Ridge
 from .rows import Rows, smoothed_marginal
 from .rules import Rules
 from .snapshot import Snapshot
-from .starts.rivals import Starts
+from .starts.rivals import Start, Starts
 from .stream import Stream
-from .task import Split, Task
+from .task import Guide, Split, Task
 
-# Validation NLLs that differ by less than this share are a tie.
-_TIE = 5e-4
 # Widening, a few steps and truncating take as long as this many multiply-adds an entry.
 _REFINING_COST = 10_000
 # The training NLL is taken on at most this many rows, or fewer if they have holes.
@@ -105,6 +104,8 @@ class Trainer:
         The training rows, with their holes.
     starts : Starts
         What those rows suggest.
+    conclusion : Guide or None
+        What a whole run has found to suit them.
     strength : float
         Of the ridge in the next sweep.
     latest_nll : float
@@ -132,12 +133,23 @@ class Trainer:
         )
         self.holds_structure, self._given = False, state.topology.copy()
         self.folds: list[Trainer] = []
+        self.conclusion: Guide | None = None
         self.restart(recipe.prepared(state, rules, len(task.rows)))
         self.use(task.rows, task.valid)
 
     @property
     def state(self) -> TreeState:
         return self.walk.state
+
+    @property
+    def leader(self) -> Snapshot:
+        """``best``, once any tree has been scored."""
+        assert self.best is not None
+        return self.best
+
+    @property
+    def rewires(self) -> bool:
+        return self.rules.rewire and not self.holds_structure
 
     @property
     def rows(self) -> Rows | Stream:
@@ -164,14 +176,20 @@ class Trainer:
     def cross_validate(self, splits: Sequence[Split]) -> None:
         """Judge by one more tree for each split, which all do as this one does."""
         self.use(self.source, Rows.joined([held for _, held in splits]))
-        for rest, held in splits:
-            task = replace(self.task, rows=rest, valid=held)
-            self.folds.append(
-                Trainer(self.state.copy(), task, self.rules, self.recipe, self.rng)
-            )
+        self.folds = [self.beside(rest, held) for rest, held in splits]
+
+    def beside(
+        self, rows: Rows | Stream, valid: Rows | None, **changes: bool
+    ) -> Trainer:
+        """A silent trainer of a copy of the tree, on other rows."""
+        task = replace(self.task, rows=rows, valid=valid, split=None, **changes)
+        return Trainer(self.state.copy(), task, self.rules, self.recipe, self.rng)
 
     def hold_structure(self, held: bool) -> None:
         self.holds_structure = held
+
+    def conclude(self, guide: Guide) -> None:
+        self.conclusion = guide
 
     def restart(self, state: TreeState) -> None:
         """Go on from another state."""
@@ -192,14 +210,15 @@ class Trainer:
         self.restart(state.to_backend(self.state.tensors[0]))
         for fold in self.folds:
             if not fold.go_on_from(make):
-                fold.go_on_from(lambda fold: fold.starts.linked())
+                fold.start_over(Starts.linked)
         return True
 
-    def start_over(self, make: Callable[[Starts], TreeState | None]) -> bool:
+    def start_over(self, make: Start) -> bool:
         """Go on from one of the untrained ``starts``, if there is one of that kind."""
         if started := self.go_on_from(lambda trainer: make(trainer.starts)):
             self.warm, self.latest_nll = False, math.inf
-            self.strength = self.recipe.first_strength
+            guide = self.task.guide
+            self.strength = guide.strength if guide else self.recipe.first_strength
         return started
 
     def recover(self) -> None:
@@ -261,7 +280,7 @@ class Trainer:
         return objective
 
     def _begin_sweep(self, plan: Plan, on_work: OnWork) -> None:
-        if self.holds_structure or not self.rules.rewire:
+        if not self.rewires:
             plan = plan._replace(rewire=False)
         self._orders = plan, on_work
         self.walk.begin(self._on_new_batch())
@@ -360,27 +379,38 @@ class Trainer:
         panel = self.folds or [self]
         return np.concatenate([score(t, t.judges.codes) for t in panel if t.judges])
 
+    def snapshot(
+        self, rooted: Rooted | None = None, refined_steps: int = 0
+    ) -> Snapshot:
+        """The state, or its ``rooted`` form, as the judges score it."""
+
+        def score(member: Trainer, codes: np.ndarray) -> np.ndarray:
+            own = rooted if member is self else None
+            return log_prob(own or Rooted.from_state(member.state), codes)
+
+        logs, nll = None, math.inf
+        if self.judges is not None:
+            logs = self.judged(score)
+            nll = -self.judges.mean(logs)
+        folds = tuple(fold.state.copy() for fold in self.folds)
+        return Snapshot(
+            self.state.copy(), nll, self.strength, logs, folds, refined_steps
+        )
+
+    def clearly_prefers(self, rival: Snapshot, holder: Snapshot) -> bool:
+        return self.judges is not None and rival.clearly_beats(holder, self.judges)
+
     def consider(self, refined_steps: int = 0, ties_win: bool = False) -> Rooted:
         """Score the state as ``latest``, and keep it if it is the best.
 
         Where the bonds are ample, a wrong pairing costs no likelihood. So a tree that
         was just rewired, whose information flows better, wins a tie.
         """
-        rooted, logs, nll = Rooted.from_state(self.state), None, math.inf
-        if self.judges is not None:
-            logs = self.judged(
-                lambda trainer, codes: log_prob(
-                    rooted if trainer is self else Rooted.from_state(trainer.state), codes
-                )
-            )
-            nll = -self.judges.mean(logs)
-        folds = tuple(fold.state.copy() for fold in self.folds)
-        self.latest = Snapshot(
-            self.state.copy(), nll, self.strength, logs, folds, refined_steps
-        )
+        rooted = Rooted.from_state(self.state)
+        latest = self.latest = self.snapshot(rooted, refined_steps)
         lowest = math.inf if self.best is None else self.best.nll
-        if logs is None or self.best is None or nll < lowest * (1 + _TIE * ties_win):
-            self.best = replace(self.latest, nll=min(nll, lowest))
+        if lowest == math.inf or latest.nll < lowest * (1 + constants.TIE * ties_win):
+            self.best = replace(latest, nll=min(latest.nll, lowest))
         return rooted
 
     def _record(

@@ -13,6 +13,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 from ... import kernels
+from ...data.codes import spans
 from ...tree.state import TreeState
 from ...tree.topology import Topology
 from .. import constants
@@ -87,8 +88,13 @@ class Classes:
     def _joint(self, cells: sparse.csr_array) -> np.ndarray:
         return cells @ np.log(self.tables, dtype=np.float32) + np.log(self.shares)
 
+    def joint(self, codes: np.ndarray) -> np.ndarray:
+        """The log-probability of each row with each class."""
+        pieces = (_indicators(codes[rows], self.sizes) for rows in spans(*codes.shape))
+        return np.concatenate([*map(self._joint, pieces)])
+
     def log_prob(self, codes: np.ndarray) -> np.ndarray:
-        return logsumexp(self._joint(_indicators(codes, self.sizes)), 1)
+        return logsumexp(self.joint(codes), 1)
 
     def state(
         self, topology: Topology, dtype: np.dtype, rng: np.random.Generator
@@ -124,7 +130,9 @@ def _seeded(
         chances = weights * distances**2
         if not chances.any():
             break
-        trials = rng.choice(len(chances), constants.CLASS_TRIALS, p=chances / chances.sum())
+        trials = rng.choice(
+            len(chances), constants.CLASS_TRIALS, p=chances / chances.sum()
+        )
         rivals = lengths[:, None] - cells @ cells[trials].toarray().T
         best = (weights @ np.minimum(rivals, distances[:, None]) ** 2).argmin()
         nearest[rivals[:, best] < distances] = label

@@ -43,7 +43,9 @@ def _impose(
     root = topology.ends[relation.sites[0]][0]
     terms = dict(zip(relation.sites, relation.factors, strict=True))
     sums = {site: factor * codes[:, site].astype(int) for site, factor in terms.items()}
-    values = {site: factor * np.arange(state.size(site)) for site, factor in terms.items()}
+    values = {
+        site: factor * np.arange(state.size(site)) for site, factor in terms.items()
+    }
     nodes, copies = [], {}
     for node, up in reversed(topology.descent(root)):
         if parts := [sums.pop(e) for e in topology.others(node, up) if e in sums]:

@@ -15,11 +15,11 @@ from ...tree.random import check_size, feasible_sizes, gaussian, leaf_sizes
 from ...tree.state import TreeState
 from ...tree.structures import Structure, fixed_topology
 from ...tree.topology import MIN_LEAVES, Topology
+from ..rows import Rows
+from ..stream import Stream
 from .clustering import cluster
 from .couplings import Couplings
 from .grafting import regraft
-from ..rows import Rows
-from ..stream import Stream
 
 _FIRST_BONDS = (4, 8)
 # Without random phases, a complex tree would stay real for ever.

@@ -177,7 +177,9 @@ def _is_hidden(parity: Relation, rows: Rows) -> bool:
     correlations = abs(np.triu(covariances, 1)) / scales / scales[:, None]
     nearest = np.maximum(correlations.max(0), correlations.max(1))
     noise = 2 * rows.evidence**-0.5
-    return bool(nearest.min() < constants.RELATION_PAIRS * (2 * parity.share - 1) + noise)
+    return bool(
+        nearest.min() < constants.RELATION_PAIRS * (2 * parity.share - 1) + noise
+    )
 
 
 def _parities(rows: Rows, rng: np.random.Generator) -> list[Relation]:
@@ -208,7 +210,9 @@ def find_relations(
         if not 3 <= len(sites) <= _MOST_SITES or not complete.any():
             continue
         part = Rows(batch.codes[:, sites], batch.weights, batch.draws)[complete]
-        found = _parities(part, rng) if modulus == 2 else _eliminated(part, modulus, 0, rng)
+        found = (
+            _parities(part, rng) if modulus == 2 else _eliminated(part, modulus, 0, rng)
+        )
         for relation in found:
             # One that was found earlier on the same sites implies this one.
             own = tuple(sites[[*relation.sites]].tolist())

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
+from ...tree.random import feasible_sizes, leaf_sizes, n_entries
 from ...tree.state import TreeState
 from ...tree.topology import MIN_LEAVES, Topology
 from ..rows import Rows
@@ -23,6 +25,8 @@ from .relations import find_relations
 
 # The rows that show which values the parts of a sum take.
 _SUMMED_ROWS = 16384
+# Half a gigabyte.
+_MOST_ENTRIES = 1 << 26
 
 
 class Starts:
@@ -84,7 +88,9 @@ class Starts:
     def constrained(self) -> TreeState | None:
         """A state that obeys the rows' parities and sums."""
         rows, rng, states = self._rows, self._rng, self._task.states
-        if len(states) <= MIN_LEAVES or not (found := find_relations(rows, states, rng)):
+        if len(states) <= MIN_LEAVES or not (
+            found := find_relations(rows, states, rng)
+        ):
             return None
         links = self._couplings.links() + relation_links(found, len(states))
         state = self.product_on(self._shaped(links))
@@ -94,7 +100,17 @@ class Starts:
     @functools.cached_property
     def classes(self) -> Classes:
         """The mixture of products that `classed` follows."""
-        return Classes.fit(self._rows, self._task.sizes, self._rules.max_bond, self._rng)
+        return Classes.fit(
+            self._rows, self._task.sizes, self._rules.max_bond, self._rng
+        )
 
-    def classed(self, topology: Topology) -> TreeState:
+    def classed(self, topology: Topology) -> TreeState | None:
+        """That mixture as a tree, unless it would be very large."""
+        bonds = [len(self.classes.shares)] * len(topology.bonds)
+        sizes = feasible_sizes(topology, leaf_sizes(self._task.sizes) + bonds)
+        if not bonds or n_entries(topology, sizes) > _MOST_ENTRIES:
+            return None
         return self.classes.state(topology.copy(), self._dtype, self._rng)
+
+
+Start = Callable[[Starts], TreeState | None]

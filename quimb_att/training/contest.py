@@ -1,0 +1,108 @@
+"""Starts compete on the judging rows. Of two that tie, the more telling one wins.
+
+A structure that the user gave says more than one from the four-point test, and that
+more than a clustering. Each is replaced only by a start that is clearly better.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import autoray as ar
+
+from ..tree.state import TreeState
+from . import constants, stages
+from .history import Budget
+from .starts.couplings import Couplings
+from .starts.rivals import Start, Starts
+from .trainer import Plan, Trainer
+
+# Beside its couplings, a start takes as long as this many multiply-adds an entry.
+_START_COST = 2000
+# The sweeps of one trial, and the fewest that must be left to go on with its winner.
+_TRIAL_SWEEPS, _SWEEPS_AFTER = 2, 3
+
+
+def _has_time(trainer: Trainer, budget: Budget) -> bool:
+    cost = Couplings.cost(trainer.task.sizes, len(trainer.rows))
+    cost += _START_COST * sum(map(ar.size, trainer.state.tensors))
+    return budget.affords(cost * (1 + len(trainer.folds)) / constants.START_SHARE)
+
+
+def start_over(trainer: Trainer, budget: Budget, start: Start) -> bool:
+    """Go on from ``start``, if the rows suggest one and there is time to make it."""
+    return _has_time(trainer, budget) and trainer.start_over(start)
+
+
+def own_start(trainer: Trainer) -> Start:
+    """The kind of start that a run takes first."""
+    return Starts.linked if trainer.rules.clustered else Starts.given
+
+
+def _rivals(trainer: Trainer) -> list[Start]:
+    rules = trainer.rules
+    allowed = {
+        Starts.hidden: rules.may_reshape and (rules.restart or rules.clustered),
+        Starts.linked: rules.may_reshape and not rules.clustered,
+        Starts.constrained: not rules.frozen,
+    }
+    return [start for start in allowed if allowed[start]]
+
+
+def _try_out(trainer: Trainer, budget: Budget) -> None:
+    """Two sweeps, on small bonds: where they are ample, any structure fits."""
+    stages.warm_up(trainer, budget)
+    if not budget.spent:
+        trainer.sweep(budget, Plan(rewire=False))
+
+
+def choose_start(trainer: Trainer, budget: Budget) -> Start:
+    """Try the trainer's own start and then each rival, and go on from the winner."""
+    winner = own_start(trainer)
+    if budget.sweeps < 2 * _TRIAL_SWEEPS + _SWEEPS_AFTER:
+        return winner
+    _try_out(trainer, budget)
+    holder = trainer.latest
+    for start in _rivals(trainer):
+        if budget.sweeps < _TRIAL_SWEEPS + _SWEEPS_AFTER:
+            break
+        if not start_over(trainer, budget, start):
+            continue
+        _try_out(trainer, budget)
+        rival = trainer.latest
+        if (winner, start) == (Starts.linked, Starts.hidden):
+            wins = not trainer.clearly_prefers(holder, rival)
+        else:
+            wins = trainer.clearly_prefers(rival, holder)
+        if wins:
+            winner, holder = start, rival
+    trainer.return_to(holder)
+    return winner
+
+
+def classed(trainer: Trainer) -> TreeState | None:
+    """The rows' mixture of products, on the structure that the trainer has now."""
+    return trainer.starts.classed(trainer.state.topology)
+
+
+def try_classes(trainer: Trainer, budget: Budget) -> bool:
+    """Challenge a trained tree with a mixture of products, which is quick to judge.
+
+    Returns whether that wins as it was made. With many small classes it often does,
+    since a sweep then has more entries to fit than rows.
+    """
+    holder, judges = trainer.leader, trainer.judges
+    if trainer.rules.frozen or budget.spent or not _has_time(trainer, budget):
+        return False
+    assert judges is not None
+    logs = trainer.judged(lambda member, codes: member.starts.classes.log_prob(codes))
+    mixture = replace(holder, logs=logs, nll=-judges.mean(logs))
+    if not (trainer.clearly_prefers(mixture, holder) and trainer.go_on_from(classed)):
+        return False
+    trainer.consider()
+    made = trainer.leader
+    trainer.sweep(budget, Plan(rewire=False, grow=False))
+    if trainer.leader is not made:
+        stages.converge(trainer, budget)
+    trainer.return_to_best()
+    return trainer.leader is made and made is not holder

@@ -1,0 +1,119 @@
+"""The stages that improve one start. Each leaves the judges' favourite as the best."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..tree.rooted import Rooted
+from ..tree.state import TreeState
+from . import constants
+from .history import Budget
+from .refinement import BATCH
+from .trainer import Plan, Trainer
+
+
+def _gained(before: float, after: float) -> bool:
+    return before - after > constants.TOLERANCE * after
+
+
+def converge(
+    trainer: Trainer, budget: Budget, temperatures: Sequence[float] = ()
+) -> None:
+    """Sweep at these temperatures, and then at zero until a sweep gains little."""
+    lowest, rewire = trainer.latest_nll, True
+    for count in range(constants.MOST_SWEEPS):
+        if budget.spent:
+            break
+        hot, warm = count < len(temperatures), trainer.warm
+        plan = Plan(rewire, temperature=temperatures[count] if hot else 0.0)
+        moved = trainer.sweep(budget, plan) / len(trainer.task.sizes)
+        rewire = hot or not warm or moved > constants.SETTLED
+        if warm and not hot and not _gained(lowest, trainer.latest_nll):
+            break
+        lowest = min(lowest, trainer.latest_nll)
+
+
+def warm_up(trainer: Trainer, budget: Budget) -> None:
+    """Fit a start gently: a full fit to untrained neighbours is mostly one to noise."""
+    if not trainer.warm and budget.sweeps > 2:
+        # It may take all the time, since nothing makes up for a bond that it leaves out.
+        trainer.sweep(budget.overdrawn(), Plan(rewire=False, gentle=True))
+
+
+def settle(trainer: Trainer, budget: Budget) -> None:
+    """Bring a start to its first optimum."""
+    warm_up(trainer, budget)
+    count = int(min(len(constants.ANNEALING), 0.6 * budget.sweeps)) * trainer.rewires
+    converge(trainer, budget, constants.ANNEALING[:count])
+
+
+def try_rewiring(trainer: Trainer, budget: Budget) -> None:
+    """Give up a structure that was held, but only for a clear gain."""
+    held = trainer.leader
+    trainer.hold_structure(False)
+    if trainer.rewires:
+        converge(trainer, budget)
+    keep = not trainer.clearly_prefers(trainer.leader, held)
+    trainer.hold_structure(keep)
+    trainer.return_to(held if keep else trainer.leader)
+
+
+def search_strength(trainer: Trainer, budget: Budget) -> None:
+    """Weaken the ridge while the judges gain, or else strengthen it."""
+    first, (least, most) = trainer.strength, constants.STRENGTHS
+    for factor in (1 / constants.STRENGTH_FACTOR, constants.STRENGTH_FACTOR):
+        while least < trainer.strength * factor < most and not budget.spent:
+            before = trainer.leader.nll
+            trainer.scale_strength(factor)
+            converge(trainer, budget.part(most_sweeps=2))
+            trainer.return_to_best()
+            if not _gained(before, trainer.leader.nll):
+                break
+        if trainer.strength != first:
+            return
+
+
+def _pruned(trainer: Trainer) -> TreeState:
+    cutoff = constants.WEAK_ROWS / trainer.sweep_total
+    return Rooted.from_state(trainer.state).truncated(
+        lambda weights: max(1, (weights > cutoff).sum()), trainer.rules.frozen.bonds
+    )
+
+
+def prune(trainer: Trainer, budget: Budget) -> None:
+    """Try without the weak directions, which for some data are all noise."""
+    if budget.spent:
+        return
+    trainer.go_on_from(_pruned)
+    # Only the refitted tree may stay: the cut alone can make rare rows impossible.
+    if trainer.snapshot().nll < trainer.leader.nll * (1 + 2 * constants.TOLERANCE):
+        trainer.sweep(budget, Plan(rewire=False, grow=False))
+    trainer.return_to_best()
+
+
+def refinement_steps(trainer: Trainer) -> int:
+    rows = trainer.rows
+    draws = constants.EPOCHS * min(rows.total, 2 * len(rows))
+    draws = min(draws, max(constants.MOST_DRAWS, len(rows)))
+    return max(constants.LEAST_STEPS, int(draws / BATCH))
+
+
+def refine(trainer: Trainer, budget: Budget) -> None:
+    """Take in the rows that sweeps leave out, for longer and longer while that gains."""
+    steps, excess = refinement_steps(trainer), len(trainer.rows) / trainer.sweep_rows
+    # Sweeps sized the bonds for their batch, and all rows support larger ones.
+    widening = constants.WIDENING * excess**constants.WIDENING_POWER
+    for _ in range(constants.REFINEMENTS if excess > 1 else constants.SMALL_REFINE):
+        if budget.spent:
+            break
+        before = trainer.leader.nll
+        trainer.refine(steps, budget.part(constants.REFINING_SHARE), widening)
+        if not _gained(before, trainer.leader.nll):
+            break
+        steps, widening = 2 * steps, 1.0
+    trainer.return_to_best()
+
+
+def last_sweep(trainer: Trainer, budget: Budget) -> None:
+    """Fit rows that nothing is held out from, so with no bond or pairing to choose."""
+    trainer.sweep(budget, Plan(rewire=False, grow=False))
