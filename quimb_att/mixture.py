@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from .backends import Array
 from .born_tree import BornTree
-from .data import Reader, Schema
+from .data import Schema
 from .inference.forest import Forest
 from .io import Packed, Saved
 from .limits import Seed, check_count
@@ -20,6 +20,7 @@ from .queries import Queries
 from .training.driver import train
 from .training.levels import plan_levels
 from .training.options import TrainingOptions
+from .training.stream import read_rows
 
 # Training makes most starts anew on their own rows, so the rest can be copies.
 _MADE_STARTS = 4
@@ -88,7 +89,9 @@ class BornMixture(Saved, Queries):
             check_count("n_trees", n_trees)
         starts = BornTree._starts(data, seed=seed, **options)
         first = next(starts)
-        levels = plan_levels(len(Reader(first.schema, data)), n_trees)
+        given = options.get("weights"), options.get("counts")
+        rows, _ = read_rows(first.schema, data, *given)
+        levels = plan_levels(rows, first.schema.sizes, n_trees)
         made = [first, *itertools.islice(starts, min(sum(levels), _MADE_STARTS) - 1)]
         trees = [made[i % len(made)].copy() for i in range(sum(levels))]
         return cls(trees, None, levels)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,26 @@ def with_copies(rows: Rows) -> Rows:
     draws, due = rows.observations, _FILLED_ROWS * rows.weights / rows.total
     fillings = np.clip(due, np.minimum(draws, _FILLINGS), _FILLINGS * draws).clip(1)
     return rows.repeated(np.where(rows.codes.min(1) < 0, fillings, 1).astype(int))
+
+
+class Teacher(NamedTuple):
+    """A tree that fills the holes of some sites, in place of the one in training."""
+
+    sites: np.ndarray
+    rooted: Rooted
+
+
+def taught(
+    rows: Rows | Stream, teachers: Sequence[Teacher], rng: np.random.Generator
+) -> Rows | Stream:
+    """The rows, with the teachers' sites filled once and for all."""
+    if not teachers or isinstance(rows, Stream):
+        return rows
+    rows = with_copies(rows)
+    codes = rows.codes.copy()
+    for sites, rooted in teachers:
+        codes[:, sites] = complete(rooted, codes, rng)[:, sites]
+    return Rows(codes, rows.weights, rows.draws)
 
 
 class Filler:

@@ -19,15 +19,19 @@ from .stream import Stream, most_held_rows
 from .task import Task
 
 
-def plan_levels(n_rows: int, n_trees: int | None) -> tuple[int, ...]:
+def plan_levels(
+    rows: Rows | Stream, sizes: Sequence[int], n_trees: int | None
+) -> tuple[int, ...]:
     """How many trees each level has."""
-    most = max(1, n_rows // constants.CLUSTER_ROWS)
-    sizes = (min(size, most) for size in itertools.cycle(constants.LEVEL_SIZES))
+    # Each cluster has to learn even the column that is seen least.
+    seen = min(counts.sum() or rows.total for counts in rows.counts(sizes))
+    most = max(1, int(rows.evidence * seen / rows.total / constants.CLUSTER_ROWS))
+    wanted = (min(size, most) for size in itertools.cycle(constants.LEVEL_SIZES))
     if n_trees is None:
-        return tuple(itertools.islice(sizes, constants.LEVELS))
+        return tuple(itertools.islice(wanted, constants.LEVELS))
     levels: list[int] = []
     while left := n_trees - sum(levels):
-        levels.append(min(next(sizes), left))
+        levels.append(min(next(wanted), left))
     return tuple(levels)
 
 

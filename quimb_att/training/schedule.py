@@ -20,7 +20,7 @@ from .snapshot import Snapshot
 from .starts.rivals import Starts
 from .stream import Stream
 from .task import Guide, Split
-from .teaching import first_fillings
+from .teaching import train_teachers
 from .trainer import Trainer
 
 
@@ -43,21 +43,18 @@ def _select(trainer: Trainer, budget: Budget) -> bool:
     most = max(constants.STAGE_SWEEPS, constants.STAGE_STEPS // len(trainer.task.sizes))
     most = math.inf if budget.limited else most
     start, fresh = None, not trainer.warm
-    with first_fillings(trainer, sweeps) as filled:
-        if filled:
-            _begin(trainer, budget)
-        if fresh:
-            start = guide.start if guide else contest.choose_start(trainer, sweeps)
-        # Only a clustering is rewired freely. A score of the user's own always is.
-        trusted = start in (None, Starts.given, Starts.hidden)
-        trusted = trusted and sweeps.sweeps >= constants.CHOOSING_SWEEPS
-        by_bmi = trainer.rules.score is NAMED_SCORES["bmi"]
-        trainer.hold_structure(by_bmi and (trusted or guide is not None))
-        share = 0.5 if trainer.holds_structure and not guide else 1.0
-        stages.settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
-        trainer.return_to_best()
-        classed = fresh and (guide is None or guide.classed)
-        classed = classed and contest.try_classes(trainer, sweeps.part(1.0, most))
+    if fresh:
+        start = guide.start if guide else contest.choose_start(trainer, sweeps)
+    # Only a clustering is rewired freely. A score of the user's own always is.
+    trusted = start in (None, Starts.given, Starts.hidden)
+    trusted = trusted and sweeps.sweeps >= constants.CHOOSING_SWEEPS
+    by_bmi = trainer.rules.score is NAMED_SCORES["bmi"]
+    trainer.hold_structure(by_bmi and (trusted or guide is not None))
+    share = 0.5 if trainer.holds_structure and not guide else 1.0
+    stages.settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
+    trainer.return_to_best()
+    classed = fresh and (guide is None or guide.classed)
+    classed = classed and contest.try_classes(trainer, sweeps.part(1.0, most))
     if guide is None and not classed:
         if trainer.holds_structure:
             stages.try_rewiring(trainer, sweeps.part(1.0, most))
@@ -135,7 +132,7 @@ def _with_held_rows(trainer: Trainer, budget: Budget, split: Split) -> Snapshot:
 def _cross_validated(trainer: Trainer, budget: Budget, splits: list[Split]) -> None:
     try:
         trainer.cross_validate(splits)
-        if trainer.task.guide:
+        if trainer.task.guide or trainer.teachers:
             _begin(trainer, budget)
         else:
             for fold in trainer.folds:
@@ -172,8 +169,10 @@ def run(trainer: Trainer, budget: Budget) -> Snapshot | None:
     if guide is None and not gain > -constants.WORSE_THAN_MARGINALS:
         # As for a random tree, the marginals are a better start than this.
         contest.start_over(trainer, budget, Starts.given)
+    if not trainer.warm and budget.sweeps >= constants.CHOOSING_SWEEPS:
+        trainer.learn_from(train_teachers(trainer, budget))
     if trainer.judges is not None:
-        if guide:
+        if guide or trainer.teachers:
             _begin(trainer, budget)
         with _no_worse_than_start(trainer):
             _select(trainer, budget)

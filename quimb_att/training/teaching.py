@@ -1,36 +1,54 @@
-"""First fillings for columns that are mostly missing.
+"""Fillings for columns that are mostly missing.
 
 A tree that fills its own holes learns a column no faster than the share of it that is
 seen: at 2%, a sweep goes 2% of the way. So another tree learns such a column first,
-from just the rows that show it, and fills it for the first sweeps.
+from just the rows that show it, and fills it for the whole run.
 """
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..inference.likelihood import complete
 from ..tree.rooted import Rooted
-from . import constants
-from .filling import with_copies
+from . import constants, contest
+from .filling import Teacher
 from .history import Budget
 from .rows import Rows
 from .starts.rivals import Starts
 from .stream import Stream
 from .trainer import Trainer
 
+# To set each site's holes against every value costs the rows times the sites squared.
+_MOST_PAIRED, _PAIRED_CELLS = 512, 1 << 28
 
-def rarely_seen(rows: Rows | Stream) -> Iterator[tuple[np.ndarray, Rows]]:
+
+def _least_seen(
+    rows: Rows, sizes: Sequence[int], rng: np.random.Generator
+) -> np.ndarray:
+    """Each site's share of seen cells: in all rows, or in those with some one value."""
+    shares = np.array([counts.sum() for counts in rows.counts(sizes)]) / rows.total
+    if len(sizes) > _MOST_PAIRED:
+        return shares
+    rows = rows.batch(_PAIRED_CELLS // len(sizes) ** 2, rng)
+    totals = np.concatenate(rows.counts(sizes))
+    common = totals * rows.evidence >= constants.RARE_AMONG * rows.total
+    for site in np.flatnonzero((rows.codes < 0).any(0)):
+        holes = np.concatenate(rows[rows.codes[:, site] < 0].counts(sizes))
+        shares[site] = np.min(1 - holes[common] / totals[common], initial=shares[site])
+    return shares
+
+
+def rarely_seen(
+    rows: Rows | Stream, sizes: Sequence[int], rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, Rows]]:
     """Groups of mostly missing sites, each with the rows that show them all."""
     if isinstance(rows, Stream) or not rows.has_holes:
         return
     seen, draws, least = rows.codes >= 0, rows.observations, constants.TEACHER_ROWS
     counts = np.einsum("r,rs->s", draws, seen)
-    rare = np.flatnonzero(counts < constants.RARE_SHARE * draws.sum())
+    rare = np.flatnonzero(_least_seen(rows, sizes, rng) < constants.RARE_SHARE)
     rare = np.array(sorted(rare[counts[rare] >= least], key=counts.__getitem__), int)
     for _ in range(constants.MOST_TEACHERS):
         if not len(rare):
@@ -42,33 +60,18 @@ def rarely_seen(rows: Rows | Stream) -> Iterator[tuple[np.ndarray, Rows]]:
         yield sites, rows[seen[:, sites].all(1)]
 
 
-def _taught(trainer: Trainer, budget: Budget) -> Rows | Stream:
-    rows = trainer.source
-    for sites, shown in rarely_seen(trainer.source):
-        assert isinstance(rows, Rows)
-        rows = with_copies(rows) if rows is trainer.source else rows
-        teacher = trainer.beside(shown, None, teaching=True)
-        teacher.start_over(Starts.linked)
-        teacher.recipe.run(teacher, budget.apart(constants.TEACHER_SHARE))
-        codes = rows.codes.copy()
-        filled = complete(Rooted.from_state(teacher.state), codes, trainer.rng)
-        codes[:, sites] = filled[:, sites]
-        rows = replace(rows, codes=codes)
-    return rows
+def train_teachers(trainer: Trainer, budget: Budget) -> list[Teacher]:
+    """A tree for each group of mostly missing sites.
 
-
-@contextlib.contextmanager
-def first_fillings(trainer: Trainer, budget: Budget) -> Iterator[bool]:
-    """In here, the trainer's rare columns are filled. It yields whether it has any."""
-    panel = trainer, *trainer.folds
-    sources = [member.source for member in panel]
-    if trainer.task.teaching or not any(rarely_seen(trainer.source)):
-        yield False
-        return
-    try:
-        for member in panel:
-            member.train_on(_taught(member, budget))
-        yield True
-    finally:
-        for member, rows in zip(panel, sources, strict=True):
-            member.train_on(rows)
+    It takes held-out rows too. Too few of those show such a site to judge it, so a
+    teacher's own selection must do.
+    """
+    task, teachers = trainer.task, []
+    groups = () if task.teaching else rarely_seen(task.rows, task.sizes, trainer.rng)
+    for sites, shown in groups:
+        own = trainer.beside(shown, None, teaching=True)
+        part = budget.apart(constants.TEACHER_SHARE)
+        if contest.start_over(own, part, Starts.linked):
+            own.recipe.run(own, part)
+            teachers.append(Teacher(sites, Rooted.from_state(own.state)))
+    return teachers

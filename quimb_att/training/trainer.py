@@ -22,7 +22,7 @@ from ..tree.rooted import Rooted
 from ..tree.state import TreeState
 from ..tree.truncation import Truncation
 from . import constants
-from .filling import Filler
+from .filling import Filler, Teacher, taught
 from .history import Budget, History, OnWork, Record, TimeUp
 from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
@@ -100,10 +100,10 @@ class Trainer:
         The rows to choose on.
     folds : list of Trainer
         Under cross-validation, those whose held-out rows are the judges.
-    source : Rows or Stream
-        The training rows, with their holes.
+    teachers : sequence of Teacher
+        They fill the mostly missing sites.
     starts : Starts
-        What those rows suggest.
+        What the training rows suggest.
     conclusion : Guide or None
         What a whole run has found to suit them.
     strength : float
@@ -134,6 +134,7 @@ class Trainer:
         self.holds_structure, self._given = False, state.topology.copy()
         self.folds: list[Trainer] = []
         self.conclusion: Guide | None = None
+        self.teachers: Sequence[Teacher] = ()
         self.restart(recipe.prepared(state, rules, len(task.rows)))
         self.use(task.rows, task.valid)
 
@@ -158,7 +159,7 @@ class Trainer:
 
     def use(self, rows: Rows | Stream, valid: Rows | None) -> None:
         """Train on ``rows`` from now on, and judge on ``valid``."""
-        self.train_on(rows)
+        self._train_on(rows)
         self.judges, self.folds = valid, []
         most = _SCORED_PARTIAL_ROWS if self._filler.has_holes else _SCORED_ROWS
         if isinstance(rows, Stream):
@@ -167,16 +168,17 @@ class Trainer:
         self.best: Snapshot | None = None
         self.latest_nll = math.inf
 
-    def train_on(self, rows: Rows | Stream) -> None:
-        """Take other training rows, and keep the judges and the best so far."""
-        self.source, self._filler, self._sweeping = rows, Filler(rows), False
+    def _train_on(self, rows: Rows | Stream) -> None:
+        self._source, rows = rows, taught(rows, self.teachers, self.rng)
+        self._filler, self._sweeping = Filler(rows), False
         setting = self.task, self.rules, self._given, self.state.dtype, self.rng
         self.starts = Starts(rows, *setting)
 
     def cross_validate(self, splits: Sequence[Split]) -> None:
         """Judge by one more tree for each split, which all do as this one does."""
-        self.use(self.source, Rows.joined([held for _, held in splits]))
+        self.use(self._source, Rows.joined([held for _, held in splits]))
         self.folds = [self.beside(rest, held) for rest, held in splits]
+        self.learn_from(self.teachers)
 
     def beside(
         self, rows: Rows | Stream, valid: Rows | None, **changes: bool
@@ -184,6 +186,12 @@ class Trainer:
         """A silent trainer of a copy of the tree, on other rows."""
         task = replace(self.task, rows=rows, valid=valid, split=None, **changes)
         return Trainer(self.state.copy(), task, self.rules, self.recipe, self.rng)
+
+    def learn_from(self, teachers: Sequence[Teacher]) -> None:
+        """Have these fill their sites from now on."""
+        for member in (self, *self.folds) if teachers else ():
+            member.teachers = teachers
+            member._train_on(member._source)
 
     def hold_structure(self, held: bool) -> None:
         self.holds_structure = held
