@@ -12,9 +12,10 @@ import quimb.tensor as qtn
 from numpy.typing import ArrayLike, DTypeLike
 
 from . import drawing
-from .backends import Array
+from .backends import Array, hosted
 from .data import Reader, Schema
 from .data.codes import spans
+from .drawing.order import related_order
 from .inference.forest import Forest
 from .inference.information import bond_entropies, edge_information
 from .inference.snapshot import check_site_sizes, rooted_form
@@ -35,7 +36,14 @@ from .training.history import Record
 from .training.options import TrainingOptions
 from .training.starts.product import is_clustered, starting_states
 from .training.stream import read_rows
-from .tree.network import NotATreeError, build_network, check_dtype, read_layout
+from .training.support import split_support
+from .tree.network import (
+    NotATreeError,
+    build_network,
+    check_dtype,
+    read_layout,
+    read_state,
+)
 from .tree.random import random_state
 from .tree.rooted import Rooted
 from .tree.structures import Structure, fixed_topology
@@ -287,6 +295,42 @@ class BornTree(Saved, Queries, TreeVector):
         )
         return (mean, error) if return_error else mean
 
+    def bond_support(
+        self,
+        data: Any,
+        *,
+        weights: ArrayLike | None = None,
+        counts: ArrayLike | None = None,
+        seed: Seed = None,
+    ) -> dict[str, float]:
+        """How far the data support each inner bond's split, from 0 to 1.
+
+        That is the share of resamples of the rows in which the bond's way to pair its
+        four branches beats the other two. Trust a split from 0.95 up.
+
+        Parameters
+        ----------
+        data : array_like or data frame
+            The training rows will do. Cells may be missing.
+        weights, counts : array_like, optional
+            As in :class:`TrainingOptions`.
+        seed : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        dict
+            Bond name to value.
+        """
+        state, schema = read_state(self, hosted), self.schema
+        check_site_sizes(schema, state.size)
+        rows, _ = read_rows(schema, data, weights, counts)
+        with serial_blas():
+            found = split_support(
+                state, rows, schema.sizes, np.random.default_rng(seed)
+            )
+        inds = read_layout(self).inds
+        return {inds[edge]: value for edge, value in found.items()}
+
     def entanglement_entropy(self) -> dict[str, float]:
         """Each bond's von Neumann entropy in nats, which bounds its BMI."""
         inds = read_layout(self).inds
@@ -312,17 +356,26 @@ class BornTree(Saved, Queries, TreeVector):
         color : str or sequence of str, optional
             Tags whose tensors to colour, as in quimb.
         data : array_like or data frame, optional
-            The rows to measure on. By default the model's own samples.
+            The rows to measure on. By default the model's own samples. With them, a
+            bond that they do not support is dashed, unless ``support=None``.
         **options
-            ``groups``, ``labels``, ``cmap``, ``ax`` and all of quimb's. See
+            ``groups``, ``labels``, ``support``, ``order``, ``cmap``, ``ax`` and all of quimb's. See
             :func:`quimb_att.drawing.draw_tree`.
         """
         values = None
-        if options.get("get") is None:
-            with contextlib.suppress(NotATreeError):
+        with contextlib.suppress(NotATreeError):
+            if "order" not in options:
+                codes = self._forest().sample(
+                    _PICTURE_SAMPLES, {}, np.random.default_rng(0)
+                )
+                leaves = related_order(read_layout(self).topology, codes)
+                options["order"] = [self.sites[i] for i in leaves if i < self.nsites]
+            if options.get("get") is None:
                 values = self.bond_mutual_information(
                     data, n_samples=_PICTURE_SAMPLES, include_sites=True, seed=0
                 )
+                if data is not None and "support" not in options:
+                    options["support"] = self.bond_support(data, seed=0)
         return drawing.draw_tree(self, values, color, **options)
 
     def draw_history(self, ax: Axes | None = None, **options: Any) -> Any:

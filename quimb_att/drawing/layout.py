@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..interop.export import centroid, leaf_spans
 from ..tree.topology import NO_NODE, Topology
 
 
-def radial_layout(topology: Topology, n_sites: int) -> tuple[np.ndarray, np.ndarray]:
+def radial_layout(
+    topology: Topology, n_sites: int, order: Sequence[int] = ()
+) -> tuple[np.ndarray, np.ndarray]:
     """Sites evenly round the unit circle, and each subtree in its own wedge.
 
     A tensor sits where the wedges of its two branches meet, so a chain winds
-    into a spiral with one spoke a site.
+    into a spiral with one spoke a site. The leaves follow ``order`` as far as the tree
+    allows.
 
     Returns
     -------
@@ -20,7 +25,7 @@ def radial_layout(topology: Topology, n_sites: int) -> tuple[np.ndarray, np.ndar
     leaves : ndarray, shape (n_sites, 2)
     """
     root = centroid(topology)
-    spans = leaf_spans(topology, root)
+    spans = leaf_spans(topology, root, order)
     descent = topology.descent(root)
     heights = [0] * len(topology.ends)
     for node, edge in reversed(descent):

@@ -46,6 +46,7 @@ _OWN_OPTIONS = {
     "ylims",
 }
 _GREY = "#999999"
+_TRUSTED = 0.95
 
 
 def draw_tree(
@@ -55,6 +56,8 @@ def draw_tree(
     *,
     groups: leaves.PerSite | None = None,
     labels: leaves.PerSite | bool | None = "auto",
+    support: Mapping[str, float] | None = None,
+    order: Sequence[Hashable] | None = None,
     cmap: str | Colormap | None = None,
     value_label: str = "bond mutual information (nats)",
     ax: Axes | None = None,
@@ -76,6 +79,10 @@ def draw_tree(
     labels : "auto", bool, mapping or sequence
         The names on the leaves. ``"auto"`` writes as many sites as stay
         legible, ``True`` all of them, and a mapping or sequence your own.
+    support : mapping of str to float, optional
+        From ``bond_support``. Bonds under 0.95 are dashed.
+    order : sequence of sites, optional
+        The order round the circle, as far as the tree allows it.
     cmap : str or Colormap, optional
         For the bonds.
     value_label : str
@@ -102,10 +109,11 @@ def draw_tree(
             raise
         return _quimb_draw(tn, ax=ax, **options)
     values = edge_values(tn, bond_values)
+    doubted = {e for e, value in edge_values(tn, support).items() if value < _TRUSTED}
     if options.get("dim", 2) != 2:
         return _quimb_draw(tn, ax=ax, **options)
     radial = _LAYOUT_OPTIONS.isdisjoint(options)
-    pos = _positions(tn, layout, options, radial)
+    pos = _positions(tn, layout, options, radial, _leaves(tn, order))
     if options.get("get") == "pos":
         return pos
     if "get" in options or options.get("backend", "matplotlib") != "matplotlib":
@@ -131,7 +139,12 @@ def draw_tree(
         x, y = nodes.T
         ax.scatter(x, y, s=min(pitch / 5, 5) ** 2, c="#444444", lw=0, zorder=3)
     if "edge_color" not in options:
-        _draw_edges(ax, segments, values, pitch, cmap, value_label, options)
+        _draw_edges(ax, segments, values, doubted, pitch, cmap, value_label, options)
+        if doubted:
+            note = f"dashed: support under {_TRUSTED}"
+            ax.text(
+                0, 0, note, transform=ax.transAxes, size=7, color="#555555", va="top"
+            )
     dot = float(np.clip(0.8 * pitch, 1.5 if groups is None else 4.0, 9.0))
     leaves.draw_dots(ax, sites, group_of, dot, bool(options.get("legend", True)))
     rays = np.stack([0 * sites, sites], axis=1) if radial else segments[:n]
@@ -155,18 +168,29 @@ def draw_tree(
     return ax
 
 
+def _leaves(
+    tn: qtn.TensorNetworkGenVector, order: Sequence[Hashable] | None
+) -> list[int]:
+    leaf_of = {site: leaf for leaf, site in enumerate(tn.sites)}
+    sites = [] if order is None else [*order]
+    if unknown := [site for site in sites if site not in leaf_of]:
+        raise ValueError(f"order names {unknown[0]!r}, which is not a site.")
+    return [leaf_of[site] for site in sites]
+
+
 def _positions(
     tn: qtn.TensorNetworkGenVector,
     layout: Layout,
     options: dict[str, Any],
     radial: bool,
+    order: Sequence[int],
 ) -> dict[int | str, tuple[float, float]]:
     """A point for each tensor id and site index, as quimb's ``pos`` has."""
     if not radial:
         # quimb rescales a given mapping in place.
         given = {"pos": dict(options["pos"])} if "pos" in options else {}
         return _quimb_draw(tn, **{**options, **given, "get": "pos"})
-    points = np.concatenate(radial_layout(layout.topology, layout.n_sites))
+    points = np.concatenate(radial_layout(layout.topology, layout.n_sites, order))
     keys = [*tn.tensor_map, *tn.site_inds]
     return dict(zip(keys, map(tuple, points), strict=True))
 
@@ -206,6 +230,7 @@ def _draw_edges(
     ax: Axes,
     segments: np.ndarray,
     values: dict[int, float],
+    doubted: set[int],
     pitch: float,
     cmap: str | Colormap | None,
     caption: str,
@@ -217,10 +242,22 @@ def _draw_edges(
     alpha = options.get("edge_alpha")
     width = options.get("edge_scale", 1.0) * float(np.clip(pitch / 4, 0.8, 2.0))
     known = {edge: value for edge, value in values.items() if math.isfinite(value)}
-    plain = [segments[edge] for edge in range(len(segments)) if edge not in known]
+    plain = [edge for edge in range(len(segments)) if edge not in known]
+
+    def dashes(edges: list[int]) -> Any:
+        styles = [(0, (1.2, 2)) if edge in doubted else "-" for edge in edges]
+        return "-" if doubted.isdisjoint(edges) else styles
+
     thin = width * float(np.clip(pitch / 8, 0.3, 0.5))
     ax.add_collection(
-        LineCollection(plain, colors=_GREY, lw=thin, alpha=alpha, zorder=-2)
+        LineCollection(
+            list(segments[plain]),
+            colors=_GREY,
+            lw=thin,
+            linestyles=dashes(plain),
+            alpha=alpha,
+            zorder=-2,
+        )
     )
     if not known:
         return
@@ -238,6 +275,7 @@ def _draw_edges(
         cmap=cmap,
         norm=norm,
         linewidths=width * (0.9 + 1.1 * np.clip(strengths / norm.vmax, 0, 1)),
+        linestyles=dashes(edges),
         capstyle="round",
         alpha=alpha,
         zorder=-1,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import quimb.tensor as qtn
@@ -34,16 +34,28 @@ def centroid(topology: Topology) -> int:
     return heavy[-1] if heavy else 0
 
 
-def leaf_spans(topology: Topology, root: int) -> dict[int, range]:
-    """Put the leaves in a row, depth first and smaller branch first.
+def leaf_spans(
+    topology: Topology, root: int, order: Sequence[int] = ()
+) -> dict[int, range]:
+    """Put the leaves in a row, depth first.
+
+    Of two branches, the first is that with the earlier leaf in ``order``, or else the
+    smaller.
 
     Returns, for each edge, the places of the leaves beyond it from ``root``.
     """
     counts = leaf_counts(topology, root)
+    firsts = [len(order)] * len(counts)
+    for place, leaf in enumerate(order):
+        firsts[leaf] = place
+    for node, edge in reversed(topology.descent(root)) if order else ():
+        firsts[edge] = min(firsts[child] for child in topology.others(node, edge))
     spans: dict[int, range] = {}
     for node, up in [(root, -1), *topology.descent(root)]:
         start = spans[up].start if up in spans else 0
-        for edge in sorted(topology.others(node, up), key=lambda e: (counts[e], e)):
+        for edge in sorted(
+            topology.others(node, up), key=lambda e: (firsts[e], counts[e], e)
+        ):
             spans[edge] = range(start, start + counts[edge])
             start += counts[edge]
     return spans
@@ -98,7 +110,10 @@ def edge_values(
 
 
 def to_networkx(
-    tn: qtn.TensorNetworkGenVector, bond_values: Mapping[str, float] | None = None
+    tn: qtn.TensorNetworkGenVector,
+    bond_values: Mapping[str, float] | None = None,
+    *,
+    support: Mapping[str, float] | None = None,
 ) -> nx.Graph:
     """The tree as an undirected graph.
 
@@ -106,6 +121,8 @@ def to_networkx(
     ----------
     bond_values : mapping of str to float, optional
         Index name to BMI, stored as the edge attribute ``bmi``.
+    support : mapping of str to float, optional
+        From ``bond_support``, stored as the edge attribute ``support``.
 
     Returns
     -------
@@ -117,7 +134,7 @@ def to_networkx(
     import networkx as nx
 
     layout = read_layout(tn)
-    values = edge_values(tn, bond_values)
+    given = {"bmi": edge_values(tn, bond_values), "support": edge_values(tn, support)}
     tensors = [NODE_TAG.format(node) for node in range(tn.num_tensors)]
     while not set(tn.sites).isdisjoint(tensors):
         tensors = ["_" + name for name in tensors]
@@ -128,7 +145,7 @@ def to_networkx(
         ends = [tensors[node] for node in layout.topology.ends[edge]]
         if edge < layout.n_sites:
             ends.append(tn.sites[edge])
-        extra = {"bmi": values[edge]} if edge in values else {}
+        extra = {name: values[edge] for name, values in given.items() if edge in values}
         graph.add_edge(*ends, ind=ind, size=int(tn.ind_size(ind)), **extra)
     return graph
 
@@ -142,7 +159,10 @@ def _newick_name(site: Hashable) -> str:
 
 
 def to_newick(
-    tn: qtn.TensorNetworkGenVector, bond_values: Mapping[str, float] | None = None
+    tn: qtn.TensorNetworkGenVector,
+    bond_values: Mapping[str, float] | None = None,
+    *,
+    support: Mapping[str, float] | None = None,
 ) -> str:
     """The tree in Newick format, with three branches at its middle tensor.
 
@@ -150,10 +170,13 @@ def to_newick(
     ----------
     bond_values : mapping of str to float, optional
         Index name to BMI, written as branch lengths.
+    support : mapping of str to float, optional
+        From ``bond_support``, written as the labels of inner nodes.
     """
     layout = read_layout(tn)
     topology = layout.topology
     lengths = {e: f":{value:.6g}" for e, value in edge_values(tn, bond_values).items()}
+    labels = {e: f"{value:.3g}" for e, value in edge_values(tn, support).items()}
     parts = []
     stack: list[str | tuple[int, int]] = [";", (topology.middle(), -1)]
     while stack:
@@ -162,7 +185,7 @@ def to_newick(
             parts.append(item)
             continue
         node, up = item
-        stack.append(")" + lengths.get(up, ""))
+        stack.append(")" + labels.get(up, "") + lengths.get(up, ""))
         children = [e for e in topology.others(node, up) if e < len(layout.inds)]
         for edge in reversed(children):
             if edge < layout.n_sites:

@@ -136,13 +136,16 @@ class Likelihood(Objective):
             tensor = self.solver(tensor, c, a, b, self.batch.weights)
         return tensor
 
-    def bmi(self, pair: Pair) -> float:
+    def pointwise(self, pair: Pair) -> Array:
+        """Each row's ``log(p(a, b) / (p(a) * p(b)))`` across the pair's bond."""
         rows = pair.centre.matrix
         down = kernels.message(pair.centre.tensor, *inputs(pair.centre))
-        each = kernels.pointwise_information(
+        return kernels.pointwise_information(
             pair.message.array, down, rows.conj() @ rows.T
         )
-        return float((self.batch.weights * each).sum())
+
+    def bmi(self, pair: Pair) -> float:
+        return float((self.batch.weights * self.pointwise(pair)).sum())
 
     def nll(self, pair: Pair) -> float:
         assert self.batch.keep_scales

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import quimb_att as att
 from quimb_att.data import Reader
-from quimb_att.training import couplings
+from quimb_att.training.starts import couplings
 from quimb_att.training.rows import Rows
 from quimb_att.training.stream import Stream, read_rows
 

@@ -9,6 +9,7 @@ the branches beyond it, which has far less noise than a distance between two sit
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -23,7 +24,7 @@ from .couplings import contrast_table
 
 # Neighbour joining costs the cube of the sites.
 MOST_SITES, _MOST_STATES = 1024, 64
-_MOST_CELLS, _MOST_ROWS = 1 << 24, 50_000
+_MOST_CELLS, _MOST_ROWS = 1 << 25, 50_000
 # Ordered states are grouped down to this many, and a summary has at most this many
 # components: as many as a base of DNA needs.
 _MOST_GROUPS, _MOST_COMPONENTS = 20, 3
@@ -46,11 +47,23 @@ def _summary(
     return np.linalg.eigh(cross @ cross.T)[1][:, -size:].T @ values
 
 
+def _correlations(moments: np.ndarray, k: int) -> np.ndarray:
+    """One ``r`` for each ``(k, k)`` block: its singular values' geometric mean."""
+    if k == 1:
+        return abs(moments)
+    *front, height, width = moments.shape
+    blocks = moments.reshape(*front, height // k, k, width // k, k).swapaxes(-2, -3)
+    return abs(np.linalg.det(blocks)) ** (1 / k)
+
+
+def _pair_correlations(moments: np.ndarray) -> np.ndarray:
+    """``(..., 3, 2)``, from four summaries' ``(..., 4 * k, 4 * k)`` second moments."""
+    return _correlations(moments, moments.shape[-1] // 4)[..., _LEFT, _RIGHT]
+
+
 def pairing_products(moments: np.ndarray) -> np.ndarray:
-    """``(..., 3)`` products, from four summaries' ``(..., 4 * k, 4 * k)`` moments."""
-    k = moments.shape[-1] // 4
-    blocks = moments.reshape(*moments.shape[:-2], 4, k, 4, k).swapaxes(-2, -3)
-    return abs(np.linalg.det(blocks[..., _LEFT, _RIGHT, :, :])).prod(-1) ** (1 / k)
+    """``(..., 3)`` figures of the test, one for each of the ``PAIRINGS``."""
+    return _pair_correlations(moments).prod(-1)
 
 
 class Quartets:
@@ -125,6 +138,11 @@ class Quartets:
         values = self.branches(bond)
         return pairing_products(values @ values.T)
 
+    def weakest_of_best(self, bond: int) -> float:
+        """The lesser correlation of two pairs, in the pairing where it is largest."""
+        values = self.branches(bond)
+        return float(_pair_correlations(values @ values.T).min(-1).max())
+
     def _noise(self, products: np.ndarray) -> np.ndarray:
         """About the standard error of a product of two correlations."""
         return np.sqrt(products / self.rows.evidence)
@@ -163,16 +181,44 @@ class Quartets:
             constants.MISFIT_SHARE * (most - least).sum(),
         )
 
-    def distances(self) -> np.ndarray:
-        """``-log(r)`` between all sites, which adds up along the paths of a tree."""
-        sites, k = [], self._size
+    @functools.cached_property
+    def _site_summaries(self) -> np.ndarray:
+        """``(sites * components, rows)``."""
+        sites = []
         for site, values in enumerate(self._sites):
             (node,) = self.topology.ends[site]
             rest = [self._arriving[e, node] for e in self.topology.others(node, site)]
-            sites.append(_summary([values], rest, k))
-        values = np.concatenate(sites)
-        blocks = (values @ values.T).reshape(len(sites), k, -1, k).swapaxes(1, 2)
-        return -np.log(abs(np.linalg.det(blocks.astype(float))).clip(1e-9)) / k
+            sites.append(_summary([values], rest, self._size))
+        return np.concatenate(sites)
+
+    def distances(self) -> np.ndarray:
+        """``-log(r)`` between all sites, which adds up along the paths of a tree."""
+        values = self._site_summaries
+        return -np.log(_correlations(values @ values.T, self._size).clip(1e-9))
+
+    def strays(self, bonds: Sequence[int]) -> np.ndarray:
+        """``(bonds, ends, sites)``: by how many standard errors a site would rather pair
+        with a branch at the bond's other end than with the side at this end."""
+        k, sixes = self._size, []
+        for bond in bonds:
+            near, far = self.topology.ends[bond]
+            sides = self._arriving[bond, far], self._arriving[bond, near]
+            sixes.append(np.concatenate([self.branches(bond), *sides]))
+        values = np.array(sixes)
+        among = _correlations(values @ values.swapaxes(1, 2), k)[..., None]
+        cross = values.reshape(-1, len(self.rows)) @ self._site_summaries.T
+        sites = _correlations(cross.reshape(len(bonds), 6 * k, -1), k)
+        excess = []
+        for side, c, d in (4, 2, 3), (5, 0, 1):
+            stays = sites[:, side] * among[:, c, d]
+            leaves = np.maximum(
+                sites[:, c] * among[:, side, d], sites[:, d] * among[:, side, c]
+            )
+            spread = sites[:, [side, c, d]].max(1) + among[
+                :, [side, side, c], [c, d, d]
+            ].max(1)
+            excess.append((leaves - stays) * self.rows.evidence**0.5 / (spread + 1e-9))
+        return np.stack(excess, 1)
 
     def settle(self) -> Topology:
         """Move until every bond passes the test."""
