@@ -86,8 +86,13 @@ class Walk:
             tensor, a, b = self._half(node, edge)
             self._messages[edge] = objective.message(tensor, a.message, b.message)
 
-    def step(self, selection: Selection | None) -> Choice | None:
-        """Update the next bond, if there is one. Only a ``selection`` rewires it."""
+    def step(
+        self, selection: Selection | None, held: Collection[int] = ()
+    ) -> Choice | None:
+        """Update the next bond, if there is one.
+
+        Only a ``selection`` rewires it, and only if it is not ``held``.
+        """
         objective = self._objective
         if not self._last_visit:
             self._improve_alone()
@@ -106,7 +111,8 @@ class Walk:
                 f"not {type(improved).__name__}."
             )
         choice = Choice(current)
-        if selection and math.prod(current.merged_shape) <= self._most_entries:
+        small = math.prod(current.merged_shape) <= self._most_entries
+        if selection and small and self.bond not in held:
             merged = improved if isinstance(improved, Merged) else current.merged()
             choice = selection.choose(objective, current, merged, truncation, self._rng)
         self._advance(choice.pair)

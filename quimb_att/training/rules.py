@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..search.scores import Score
+from ..search.scores import Score, is_users
 from ..tree.frozen import Frozen
 
 
@@ -25,4 +25,9 @@ class Rules:
 
     @property
     def may_reshape(self) -> bool:
-        return self.rewire and not self.frozen
+        """Whether a start may have another structure.
+
+        A score of the user's own steers every move, unless restarts are allowed.
+        """
+        steered = is_users(self.score) and not self.restart
+        return self.rewire and not self.frozen and not steered

@@ -45,18 +45,18 @@ def _select(trainer: Trainer, budget: Budget) -> bool:
     start, fresh = None, not trainer.warm
     if fresh:
         start = guide.start if guide else contest.choose_start(trainer, sweeps)
-    # Only a clustering is rewired freely. A score of the user's own always is.
-    trusted = start in (None, Starts.given, Starts.hidden)
-    trusted = trusted and sweeps.sweeps >= constants.CHOOSING_SWEEPS
-    by_bmi = trainer.rules.score is NAMED_SCORES["bmi"]
-    trainer.hold_structure(by_bmi and (trusted or guide is not None))
-    share = 0.5 if trainer.holds_structure and not guide else 1.0
-    stages.settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
+    # Mutual information can part true neighbours, so a tested structure is held.
+    by_bmi = trainer.rewires and trainer.rules.score is NAMED_SCORES["bmi"]
+    trainer.hold_structure(by_bmi and start in (None, Starts.given, Starts.hidden))
+    share = 0.5 if trainer.held_bonds else 1.0
+    strict = not trainer.rewires or (not fresh and trainer.task.valid is not None)
+    settle = stages.settle if strict else stages.settle_past
+    settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
     trainer.return_to_best()
     classed = fresh and (guide is None or guide.classed)
     classed = classed and contest.try_classes(trainer, sweeps.part(1.0, most))
     if guide is None and not classed:
-        if trainer.holds_structure:
+        if trainer.held_bonds:
             stages.try_rewiring(trainer, sweeps.part(1.0, most))
         stages.search_strength(trainer, sweeps.part(1.0, most))
     if not classed and len(trainer.state.topology.bonds) > len(
@@ -76,11 +76,16 @@ def _no_worse_than_start(trainer: Trainer) -> Iterator[Snapshot]:
     """However the work in here ends, a tree that may be worse than before is dropped."""
     trainer.consider()
     start = trainer.latest
+    # A trained tree may have seen the rows that are now held out, which flatters it.
+    flattered = trainer.warm and trainer.task.valid is None
     try:
         yield start
     finally:
         assert trainer.judges is not None
-        safe = trainer.leader.safely_beats(start, trainer.judges)
+        if flattered:
+            safe = not trainer.clearly_prefers(start, trainer.leader)
+        else:
+            safe = trainer.leader.safely_beats(start, trainer.judges)
         trainer.return_to(trainer.leader if safe else start)
 
 
@@ -100,7 +105,7 @@ def _take_in(trainer: Trainer, budget: Budget, chosen: Snapshot) -> None:
     if found.classed:
         trainer.go_on_from(contest.classed)
         return
-    if found.start is Starts.hidden and trainer.holds_structure:
+    if found.start is Starts.hidden and trainer.held_bonds:
         trainer.go_on_from(_on_hidden_tree)
     if chosen.refined_steps or trainer.sweep_rows < len(trainer.rows):
         steps = chosen.refined_steps or stages.refinement_steps(trainer) // 4

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from ..tree.rooted import Rooted
@@ -43,19 +44,34 @@ def warm_up(trainer: Trainer, budget: Budget) -> None:
 def settle(trainer: Trainer, budget: Budget) -> None:
     """Bring a start to its first optimum."""
     warm_up(trainer, budget)
-    count = int(min(len(constants.ANNEALING), 0.6 * budget.sweeps)) * trainer.rewires
+    free = trainer.rewires and not trainer.held_bonds
+    count = int(min(len(constants.ANNEALING), 0.6 * budget.sweeps)) * free
     converge(trainer, budget, constants.ANNEALING[:count])
+
+
+def settle_past(trainer: Trainer, budget: Budget) -> None:
+    """`settle`, and drop the best so far unless it stays clearly the better.
+
+    Where bonds are ample, a wrong pairing costs no likelihood, so it might win by luck.
+    """
+    before = trainer.leader
+    trainer.demote_best()
+    try:
+        settle(trainer, budget)
+    finally:
+        after = trainer.leader
+        lost = after.nll == math.inf or trainer.clearly_prefers(before, after)
+        trainer.return_to(before if lost else after)
 
 
 def try_rewiring(trainer: Trainer, budget: Budget) -> None:
     """Give up a structure that was held, but only for a clear gain."""
     held = trainer.leader
     trainer.hold_structure(False)
-    if trainer.rewires:
-        converge(trainer, budget)
+    converge(trainer, budget)
     keep = not trainer.clearly_prefers(trainer.leader, held)
-    trainer.hold_structure(keep)
     trainer.return_to(held if keep else trainer.leader)
+    trainer.hold_structure(keep)
 
 
 def search_strength(trainer: Trainer, budget: Budget) -> None:

@@ -23,9 +23,7 @@ from .starts.quartets import Quartets, pairing_products
 from .stream import Stream
 
 _RESAMPLES = 200
-# Two summaries are taken to correlate if they do by this many standard errors.
-_SURE_ERRORS = 4
-# A site is on the wrong side if by this many. Setting every site against every bond
+# A site is on the wrong side if by this many standard errors. Setting every site against every bond
 # costs their square, so it is done up to so many sites.
 _STRAY_ERRORS, _MOST_CROSSED, _BONDS_AT_ONCE = 2, 4096, 64
 # A rival split keeps this many times the bond's directions, which is nearly all its
@@ -41,9 +39,9 @@ def _resampled(rows: Rows, rng: np.random.Generator) -> np.ndarray:
 
 def _by_correlation(quartets: Quartets, bond: int, factors: np.ndarray) -> float | None:
     """By the four-point test, unless no pairing has both its pairs correlate."""
-    values = quartets.branches(bond)
-    if quartets.weakest_of_best(bond) < _SURE_ERRORS * quartets.rows.evidence**-0.5:
+    if not quartets.can_tell(bond):
         return None
+    values = quartets.branches(bond)
     moments = (values[:, None] * values).reshape(-1, len(factors)) @ factors
     products = pairing_products(moments.T.reshape(-1, len(values), len(values)))
     return float(np.mean(products[:, 0] > products[:, 1:].max(1) + ROUNDING))

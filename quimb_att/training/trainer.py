@@ -15,7 +15,7 @@ from ..backends import hosted
 from ..data.codes import piece_rows
 from ..inference.likelihood import log_prob
 from ..search.objective import Objective
-from ..search.scores import Selection
+from ..search.scores import Selection, is_users
 from ..search.walk import Walk
 from ..tree.moves import compress
 from ..tree.rooted import Rooted
@@ -104,6 +104,8 @@ class Trainer:
         They fill the mostly missing sites.
     starts : Starts
         What the training rows suggest.
+    held_bonds : set of int
+        They are fitted, but not rewired.
     conclusion : Guide or None
         What a whole run has found to suit them.
     strength : float
@@ -131,7 +133,8 @@ class Trainer:
         self.strength = recipe.first_strength and (
             (records and records[-1].ridge) or recipe.first_strength
         )
-        self.holds_structure, self._given = False, state.topology.copy()
+        self._given = state.topology.copy()
+        self.held_bonds: set[int] = set()
         self.folds: list[Trainer] = []
         self.conclusion: Guide | None = None
         self.teachers: Sequence[Teacher] = ()
@@ -150,7 +153,9 @@ class Trainer:
 
     @property
     def rewires(self) -> bool:
-        return self.rules.rewire and not self.holds_structure
+        """A guided tree has its own clustering, and so is worth no more moves."""
+        spared = self.task.guide is not None and not is_users(self.rules.score)
+        return self.rules.rewire and not spared
 
     @property
     def rows(self) -> Rows | Stream:
@@ -194,7 +199,12 @@ class Trainer:
             member._train_on(member._source)
 
     def hold_structure(self, held: bool) -> None:
-        self.holds_structure = held
+        """Rewire no bond that passes the four-point test, or else free them all."""
+        for member in (self, *self.folds):
+            tested = (
+                member.starts.tested_bonds(member.state.topology) if held else set()
+            )
+            member.held_bonds = tested
 
     def conclude(self, guide: Guide) -> None:
         self.conclusion = guide
@@ -240,6 +250,10 @@ class Trainer:
         self.restart(snapshot.state)
         for fold, state in zip(self.folds, snapshot.folds, strict=True):
             fold.restart(state)
+
+    def demote_best(self) -> None:
+        """Keep the best only until another tree has been scored."""
+        self.best = replace(self.leader, nll=math.inf)
 
     def return_to_best(self) -> None:
         if self.best is not None:
@@ -288,8 +302,7 @@ class Trainer:
         return objective
 
     def _begin_sweep(self, plan: Plan, on_work: OnWork) -> None:
-        if not self.rewires:
-            plan = plan._replace(rewire=False)
+        plan = plan._replace(rewire=plan.rewire and self.rewires)
         self._orders = plan, on_work
         self.walk.begin(self._on_new_batch())
         self._sweeping, self._rewirings = True, 0
@@ -299,7 +312,7 @@ class Trainer:
         if stale and self.sweep_rows < len(self.rows):
             self.walk.follow(self._on_new_batch())
         self._batch_steps += 1
-        choice = self.walk.step(self._selection)
+        choice = self.walk.step(self._selection, self.held_bonds)
         rewired = choice is not None and choice.pairing > 0
         self._rewirings += rewired
         self._on_step()
@@ -343,7 +356,6 @@ class Trainer:
 
     def _sweep_like(self, leader: Trainer, plan: Plan, budget: Budget) -> None:
         self.strength, self.warm = leader.strength, leader.warm
-        self.holds_structure = leader.holds_structure
         self._begin_sweep(plan, budget.check_time)
         self._step()
         while self.walk.waiting:

@@ -191,10 +191,10 @@ def test_the_papers_recipe_takes_the_same_steps(device):
 def test_default_training_finds_the_pairs_through_holes(device, monkeypatch):
     # Every stage runs, but briefly.
     for name, value in {
-        "schedule._LEAST_STEPS": 4,
-        "schedule._EPOCHS": 1,
-        "schedule._MOST_SWEEPS": 4,
-        "schedule._STRENGTHS": (1, 1),
+        "constants.LEAST_STEPS": 4,
+        "constants.EPOCHS": 1,
+        "constants.MOST_SWEEPS": 4,
+        "constants.STRENGTHS": (1, 1),
         "filling._CHEAP_BOND": 1,
     }.items():
         monkeypatch.setattr(f"quimb_att.training.{name}", value)

@@ -23,7 +23,7 @@ from .clustering import join_neighbours
 from .couplings import contrast_table
 
 # Neighbour joining costs the cube of the sites.
-MOST_SITES, _MOST_STATES = 1024, 64
+_MOST_SITES, _MOST_STATES = 1024, 64
 _MOST_CELLS, _MOST_ROWS = 1 << 25, 50_000
 # Ordered states are grouped down to this many, and a summary has at most this many
 # components: as many as a base of DNA needs.
@@ -138,18 +138,20 @@ class Quartets:
         values = self.branches(bond)
         return pairing_products(values @ values.T)
 
-    def weakest_of_best(self, bond: int) -> float:
-        """The lesser correlation of two pairs, in the pairing where it is largest."""
+    def can_tell(self, bond: int) -> bool:
+        """Whether both pairs of some pairing surely correlate, as the test needs."""
         values = self.branches(bond)
-        return float(_pair_correlations(values @ values.T).min(-1).max())
+        weaker = _pair_correlations(values @ values.T).min(-1)
+        return weaker.max() * self.rows.evidence**0.5 > constants.SURE_ERRORS
 
     def _noise(self, products: np.ndarray) -> np.ndarray:
         """About the standard error of a product of two correlations."""
         return np.sqrt(products / self.rows.evidence)
 
-    def _winner(self, bond: int) -> int:
+    def winner(self, bond: int, errors: float) -> int:
+        """The best pairing, if the present one has a start of so many ``errors``."""
         products = self.products(bond)
-        products[0] += constants.QUARTET_MARGIN * self._noise(products[0])
+        products[0] += errors * self._noise(products[0])
         return int(products.argmax())
 
     def _swap(self, bond: int, pairing: int) -> None:
@@ -164,7 +166,7 @@ class Quartets:
         """Visit each bond inwards and then outwards. Returns the number of moves."""
         moves, bonds = 0, [bond for _, bond in self.topology.descent(0)]
         for bond in bonds[::-1] + bonds:
-            if rewire and (pairing := self._winner(bond)):
+            if rewire and (pairing := self.winner(bond, constants.QUARTET_MARGIN)):
                 self._swap(bond, pairing)
                 moves += 1
             four = [self._arriving[key] for key in self._around(bond)]
@@ -228,13 +230,37 @@ class Quartets:
         return self.topology
 
 
+def _as_hidden_tree(
+    topology: Topology,
+    rows: Rows | Stream,
+    sizes: Sequence[int],
+    rng: np.random.Generator,
+) -> Quartets | None:
+    if not 3 < len(sizes) <= _MOST_SITES or max(sizes) > _MOST_STATES:
+        return None
+    quartets = Quartets(topology, rows, sizes, rng)
+    return quartets if quartets.fit_a_tree() else None
+
+
 def hidden_tree(
     guess: Topology, rows: Rows | Stream, sizes: Sequence[int], rng: np.random.Generator
 ) -> Topology | None:
     """The tree of hidden variables behind the rows, if they look as if they had one."""
-    if not 3 < len(sizes) <= MOST_SITES or max(sizes) > _MOST_STATES:
-        return None
-    quartets = Quartets(guess, rows, sizes, rng)
-    if not quartets.fit_a_tree():
+    if (quartets := _as_hidden_tree(guess, rows, sizes, rng)) is None:
         return None
     return Quartets(join_neighbours(quartets.distances()), rows, sizes, rng).settle()
+
+
+def tested_bonds(
+    topology: Topology,
+    rows: Rows | Stream,
+    sizes: Sequence[int],
+    rng: np.random.Generator,
+) -> set[int]:
+    """If the rows look so, the bonds that the test can judge and does not reject."""
+    if (quartets := _as_hidden_tree(topology, rows, sizes, rng)) is None:
+        return set()
+    judged = filter(quartets.can_tell, topology.bonds)
+    return {
+        bond for bond in judged if not quartets.winner(bond, constants.AGAINST_ERRORS)
+    }

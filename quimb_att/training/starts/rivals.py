@@ -20,7 +20,7 @@ from .constrained import constrained, relation_links
 from .couplings import Couplings
 from .grafting import regraft
 from .product import clustered, product_state
-from .quartets import hidden_tree
+from .quartets import hidden_tree, tested_bonds
 from .relations import find_relations
 
 # The rows that show which values the parts of a sum take.
@@ -78,6 +78,9 @@ class Starts:
 
     def hidden_topology(self, guess: Topology) -> Topology | None:
         return hidden_tree(guess, self._rows, self._task.sizes, self._rng)
+
+    def tested_bonds(self, topology: Topology) -> set[int]:
+        return tested_bonds(topology, self._rows, self._task.sizes, self._rng)
 
     def hidden(self) -> TreeState | None:
         """That product, on the tree of hidden variables."""
