@@ -1,7 +1,8 @@
-"""Starts compete on the judging rows. Of two that tie, the more telling one wins.
+"""Starts compete on the judging rows.
 
-A structure that the user gave says more than one from the four-point test, and that
-more than a clustering. Each is replaced only by a start that is clearly better.
+Where bonds are ample, a wrong structure costs little likelihood. So a start that says
+more about the structure loses only to one that is clearly better. The user's own says
+most, then one from relations, then one from the four-point test, then a clustering.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ import autoray as ar
 from ..tree.state import TreeState
 from . import constants, stages
 from .history import Budget
+from .snapshot import Snapshot
 from .starts.couplings import Couplings
 from .starts.rivals import Start, Starts
 from .trainer import Plan, Trainer
@@ -21,6 +23,7 @@ from .trainer import Plan, Trainer
 _START_COST = 2000
 # The sweeps of one trial, and the fewest that must be left to go on with its winner.
 _TRIAL_SWEEPS, _SWEEPS_AFTER = 2, 3
+_STANDING = (Starts.given, Starts.constrained, Starts.hidden, Starts.linked)
 
 
 def _has_time(trainer: Trainer, budget: Budget) -> bool:
@@ -49,11 +52,13 @@ def _rivals(trainer: Trainer) -> list[Start]:
     return [start for start in allowed if allowed[start]]
 
 
-def _try_out(trainer: Trainer, budget: Budget) -> None:
+def _try_out(trainer: Trainer, budget: Budget) -> Snapshot:
     """Two sweeps, on small bonds: where they are ample, any structure fits."""
     stages.warm_up(trainer, budget)
+    gentle = trainer.latest
     if not budget.spent:
         trainer.sweep(budget, Plan(rewire=False))
+    return min(trainer.latest, gentle, key=lambda snapshot: snapshot.nll)
 
 
 def choose_start(trainer: Trainer, budget: Budget) -> Start:
@@ -61,19 +66,23 @@ def choose_start(trainer: Trainer, budget: Budget) -> Start:
     winner = own_start(trainer)
     if budget.sweeps < 2 * _TRIAL_SWEEPS + _SWEEPS_AFTER:
         return winner
-    _try_out(trainer, budget)
-    holder = trainer.latest
+    holder, lead = _try_out(trainer, budget), constants.CLEAR_GAIN
     for start in _rivals(trainer):
         if budget.sweeps < _TRIAL_SWEEPS + _SWEEPS_AFTER:
             break
         if not start_over(trainer, budget, start):
             continue
-        _try_out(trainer, budget)
-        rival = trainer.latest
-        if (winner, start) == (Starts.linked, Starts.hidden):
-            wins = not trainer.clearly_prefers(holder, rival)
+        rival = _try_out(trainer, budget)
+        if start is not Starts.linked:
+            lead = (
+                constants.TESTED_GAIN
+                if start is Starts.hidden
+                else constants.CLEAR_GAIN
+            )
+        if _STANDING.index(start) < _STANDING.index(winner):
+            wins = not trainer.clearly_prefers(holder, rival, lead)
         else:
-            wins = trainer.clearly_prefers(rival, holder)
+            wins = trainer.clearly_prefers(rival, holder, lead)
         if wins:
             winner, holder = start, rival
     trainer.return_to(holder)

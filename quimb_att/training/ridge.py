@@ -15,6 +15,7 @@ import autoray as ar
 
 from .. import kernels
 from ..backends import Array
+from . import constants
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Ridge:
         They are proportional to ``(w[k] * w[i] * w[j]) ** (-1 / 3)``.
         """
         # Falling this fast with the rows keeps the best strength near one.
-        scale = self.strength * (4800 / ((self.rows + 300) * self.rows)) ** (1 / 3)
+        scale = self.strength * (constants.RIDGE_ROWS / self.rows) ** (2 / 3)
         k, i, j = ((w + self.floor) ** (1 / 3) for w in weights)
         return (scale / k)[:, None, None] / (i[:, None] * j)
 

@@ -49,11 +49,10 @@ def _select(trainer: Trainer, budget: Budget) -> bool:
     by_bmi = trainer.rewires and trainer.rules.score is NAMED_SCORES["bmi"]
     trainer.hold_structure(by_bmi and start in (None, Starts.given, Starts.hidden))
     share = 0.5 if trainer.held_bonds else 1.0
-    strict = not trainer.rewires or (not fresh and trainer.task.valid is not None)
-    settle = stages.settle if strict else stages.settle_past
+    settle = stages.settle_past if fresh and trainer.rewires else stages.settle
     settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
     trainer.return_to_best()
-    classed = fresh and (guide is None or guide.classed)
+    classed = guide is None or guide.classed
     classed = classed and contest.try_classes(trainer, sweeps.part(1.0, most))
     if guide is None and not classed:
         if trainer.held_bonds:
@@ -77,15 +76,14 @@ def _no_worse_than_start(trainer: Trainer) -> Iterator[Snapshot]:
     trainer.consider()
     start = trainer.latest
     # A trained tree may have seen the rows that are now held out, which flatters it.
-    flattered = trainer.warm and trainer.task.valid is None
+    flattered = trainer.warm and trainer.task.valid is None and not trainer.folds
+    if flattered:
+        trainer.demote_best()
     try:
         yield start
     finally:
         assert trainer.judges is not None
-        if flattered:
-            safe = not trainer.clearly_prefers(start, trainer.leader)
-        else:
-            safe = trainer.leader.safely_beats(start, trainer.judges)
+        safe = flattered or trainer.leader.safely_beats(start, trainer.judges)
         trainer.return_to(trainer.leader if safe else start)
 
 
@@ -107,11 +105,16 @@ def _take_in(trainer: Trainer, budget: Budget, chosen: Snapshot) -> None:
         return
     if found.start is Starts.hidden and trainer.held_bonds:
         trainer.go_on_from(_on_hidden_tree)
-    if chosen.refined_steps or trainer.sweep_rows < len(trainer.rows):
+    before, nll = trainer.state.copy(), trainer.nll()
+    if trainer.sweep_rows < len(trainer.rows):
         steps = chosen.refined_steps or stages.refinement_steps(trainer) // 4
         trainer.refine(steps, budget.part(constants.REFINING_SHARE))
     else:
         stages.last_sweep(trainer, budget)
+    # No rows are left to judge this, but a fit that has lost its way shows even so.
+    if trainer.nll() > nll * (1 + constants.LOST_FIT):
+        trainer.restart(before)
+    trainer.consider()
 
 
 def _with_held_rows(trainer: Trainer, budget: Budget, split: Split) -> Snapshot:

@@ -47,12 +47,14 @@ class Snapshot:
         errors = stdtrit(freedom, constants.CONFIDENCE)
         return judges.mean(gains), errors * judges.standard_error(gains)
 
-    def clearly_beats(self, other: Snapshot, judges: Rows) -> bool:
-        """Whether its gain is past both chance and what more sweeps might make up."""
+    def clearly_beats(self, other: Snapshot, judges: Rows, lead: float) -> bool:
+        """Whether its gain is past chance, and past the share ``lead`` of its NLL."""
         gain, doubt = self._gain(other, judges)
-        return gain > max(doubt, constants.CLEAR_GAIN * self.nll)
+        return gain > max(doubt, lead * self.nll)
 
     def safely_beats(self, other: Snapshot, judges: Rows) -> bool:
         """Whether it gains, and is unlikely to be much worse on new rows."""
         gain, doubt = self._gain(other, judges)
+        # Very few judges may lack the rows that it has come to find unlikely.
+        doubt += self.nll * constants.UNSEEN_ROWS / judges.evidence**2
         return gain > max(0.0, doubt - constants.SAFE_LOSS * self.nll)

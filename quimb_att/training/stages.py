@@ -103,7 +103,15 @@ def prune(trainer: Trainer, budget: Budget) -> None:
     trainer.go_on_from(_pruned)
     # Only the refitted tree may stay: the cut alone can make rare rows impossible.
     if trainer.snapshot().nll < trainer.leader.nll * (1 + 2 * constants.TOLERANCE):
-        trainer.sweep(budget, Plan(rewire=False, grow=False))
+        before = trainer.leader
+        # With the noise gone, what is left needs less shrinking.
+        while not budget.spent:
+            trainer.sweep(budget, Plan(rewire=False, grow=False))
+            weaker = trainer.strength * constants.RELAXATION
+            if trainer.leader is before or weaker < constants.STRENGTHS[0]:
+                break
+            trainer.scale_strength(constants.RELAXATION)
+            before = trainer.leader
     trainer.return_to_best()
 
 
@@ -119,7 +127,7 @@ def refine(trainer: Trainer, budget: Budget) -> None:
     steps, excess = refinement_steps(trainer), len(trainer.rows) / trainer.sweep_rows
     # Sweeps sized the bonds for their batch, and all rows support larger ones.
     widening = constants.WIDENING * excess**constants.WIDENING_POWER
-    for _ in range(constants.REFINEMENTS if excess > 1 else constants.SMALL_REFINE):
+    for _ in range(constants.REFINEMENTS if excess > 1 else 0):
         if budget.spent:
             break
         before = trainer.leader.nll

@@ -417,8 +417,12 @@ class Trainer:
             self.state.copy(), nll, self.strength, logs, folds, refined_steps
         )
 
-    def clearly_prefers(self, rival: Snapshot, holder: Snapshot) -> bool:
-        return self.judges is not None and rival.clearly_beats(holder, self.judges)
+    def clearly_prefers(
+        self, rival: Snapshot, holder: Snapshot, lead: float = constants.CLEAR_GAIN
+    ) -> bool:
+        return self.judges is not None and rival.clearly_beats(
+            holder, self.judges, lead
+        )
 
     def consider(self, refined_steps: int = 0, ties_win: bool = False) -> Rooted:
         """Score the state as ``latest``, and keep it if it is the best.
