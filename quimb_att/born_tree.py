@@ -359,8 +359,8 @@ class BornTree(Saved, Queries, TreeVector):
             The rows to measure on. By default the model's own samples. With them, a
             bond that they do not support is dashed, unless ``support=None``.
         **options
-            ``groups``, ``labels``, ``support``, ``order``, ``cmap``, ``ax`` and all of quimb's. See
-            :func:`quimb_att.drawing.draw_tree`.
+            ``groups``, ``labels``, ``support``, ``order``, ``cmap``, ``ax`` and all of
+            quimb's. See :func:`quimb_att.drawing.draw_tree`.
         """
         values = None
         with contextlib.suppress(NotATreeError):

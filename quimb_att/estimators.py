@@ -193,7 +193,7 @@ class _BornEstimator(SavedEstimator):
         y : array_like, shape (rows,)
             The classes, for a classifier. The other estimators ignore it.
         sample_weight : array_like, shape (rows,), optional
-            How many times each row counts.
+            The relative weight of each row.
         """
         # A fit that is refused or interrupted leaves the estimator as it was.
         fitted = copy.copy(self)

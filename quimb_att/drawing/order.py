@@ -1,4 +1,4 @@
-"""An order of the leaves, among those that a tree allows, with related ones adjacent."""
+"""An order of the leaves that the tree allows, with related ones side by side."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _PASSES = 3
 
 
 def related_order(topology: Topology, codes: np.ndarray) -> list[int]:
-    """The leaves round a circle, with much information between neighbours in ``codes``."""
+    """The leaves round a circle, where neighbours share much in the rows ``codes``."""
     n, root = topology.n_leaves, centroid(topology)
     if not topology.bonds:
         return list(range(n))
@@ -41,7 +41,7 @@ def related_order(topology: Topology, codes: np.ndarray) -> list[int]:
         *parts, row = sorted((rows.pop(e) for e in topology.others(node, up)), key=len)
         for part in parts:
             ends = [(mine, its) for mine in (-1, 0) for its in (0, -1)]
-            mine, its = max(ends, key=lambda e: shared(row[e[0]], part[e[1]]))  # noqa: B023
+            mine, its = max(ends, key=lambda e: shared(row[e[0]], part[e[1]]))
             (row.extend if mine else row.extendleft)(reversed(part) if its else part)
         rows[up] = row
     order = [*rows[-1]]

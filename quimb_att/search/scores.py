@@ -131,8 +131,8 @@ class Selection:
     ----------
     score : Score
     tie, margin : float
-    temperature, jitter : float
-        The noise is logistic, of scale ``temperature * abs(current) + jitter``.
+    jitter : float
+        The scale of the noise, which is logistic.
     screen : bool
         Whether a rival that loses before it is refitted is dropped at once. That suits
         a score which fitting raises.
@@ -143,7 +143,6 @@ class Selection:
     score: Score
     tie: float = 0.0
     margin: float = 0.0
-    temperature: float = 0.0
     jitter: float = 0.0
     screen: bool = False
     least: float = -math.inf
@@ -173,7 +172,7 @@ class Selection:
         for index in (1, 2):
             rival = Candidate(objective, (merged, PAIRINGS[index], truncation))
             scores.append(self._of(rival) if self.screen else -math.inf)
-            noise = (self.temperature * size + self.jitter) * rng.logistic()
+            noise = self.jitter * rng.logistic()
             if scores[-1] + noise > own:
                 continue
             pair = objective.refit(rival.pair)

@@ -16,7 +16,7 @@ from ..search.scores import ROUNDING, Selection, is_users
 from ..tree.random import gaussian
 from ..tree.state import TreeState
 from ..tree.truncation import Truncation
-from . import schedule
+from . import constants, schedule
 from .history import Budget, OnWork
 from .ridge import Ridge
 from .rows import Rows
@@ -25,10 +25,6 @@ from .snapshot import Snapshot
 from .solver import ConjugateGradients
 from .trainer import Plan, Recipe, Trainer
 
-# Conjugate-gradient passes in one update of a tensor, and in a gentle one.
-_PASSES, _GENTLE_PASSES = 4, 1
-# A rival must carry this share less information, or pairings would flip on noise.
-_MARGIN = 0.002
 # A sweep's rows: as many as keep its messages within this many entries, within bounds.
 _MESSAGE_ENTRIES, _LEAST_ROWS, _MOST_ROWS = 1 << 26, 1024, 16384
 # A step holds about this many arrays of the size of a site's message.
@@ -46,7 +42,9 @@ class GrowAndTrim(Likelihood):
     on_work: OnWork
 
     def _wanted(self, pair: Pair) -> int:
-        return min(self.cap, pair.size + self.grow * max(1, pair.size // 3))
+        return min(
+            self.cap, pair.size + self.grow * max(1, pair.size // constants.GROWTH)
+        )
 
     def truncation(self, pair: Pair) -> Truncation:
         # A rival's bond may have to carry the whole of one branch.
@@ -108,7 +106,7 @@ class DefaultRecipe(Recipe):
     # Larger merged tensors, as between sites of very many states, are not rewired.
     most_entries = 1 << 23
     batch_interval = math.inf
-    first_strength = 0.6
+    first_strength = constants.FIRST_STRENGTH
 
     def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
         # Sampling noise is far above single precision's rounding.
@@ -125,7 +123,7 @@ class DefaultRecipe(Recipe):
     ) -> tuple[Likelihood, Selection | None]:
         rules, rng = trainer.rules, trainer.rng
         ridge = Ridge(trainer.strength, trainer.sweep_total)
-        passes = _GENTLE_PASSES if plan.gentle else _PASSES
+        passes = constants.GENTLE_PASSES if plan.gentle else constants.PASSES
         solver = ConjugateGradients(ridge, passes, on_work)
         batch = batch.smoothed(trainer.task.states, rng)
         like = trainer.state.tensors[0]
@@ -142,7 +140,7 @@ class DefaultRecipe(Recipe):
             # Nothing is known of the user's score, so its lowest simply wins.
             return objective, Selection(rules.score, ROUNDING)
         return objective, Selection(
-            rules.score, ROUNDING, _MARGIN, plan.temperature, screen=True
+            rules.score, ROUNDING, constants.MARGIN, screen=True
         )
 
     def run(self, trainer: Trainer, budget: Budget) -> Snapshot | None:

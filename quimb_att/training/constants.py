@@ -1,74 +1,160 @@
+"""The tuned numbers of default training, each with its reason.
+
+``tests/benchmarks/techniques.py`` measures what each stage gains. Limits on time and
+memory, which no result should depend on, stand beside the code that they bound.
+"""
+
+# Comparing two trees. Shares are of the NLL.
+
+# A stage that gains less has converged. Seeds differ by about as much.
 TOLERANCE = 1e-3
-GRAFTING_PASSES = 32
-GRAFTING_WORK = 1 << 25
-GRAFTING_HEAT = 0.3
-QUARTET_PASSES = 10
-FEW_COPIES = 16
-CHANCE_COPIES=2
-QUARTET_MARGIN = 1.0
-MISFIT_ERRORS = 1.6
-MISFIT_SHARE = 0.12
-RELATION_SURPRISE = 5
-RELATION_SHARE = 0.98
-RELATION_LEAD = 0.05
-RELATION_BALANCE = 0.95
-START_NOISE = 0.02
-CLASS_ROWS = 16
-CLASS_ROUNDS = 12
-CLASS_PRIOR = 1.0
-CLASS_TRIALS = 4
-FEW_ROWS = 160
-FOLDS = 4
-HELD_SHARE = 0.12
-LEAST_HELD=50
-MOST_HELD = 5000
-RARE_SHARE = 0.35
-TEACHER_ROWS = 10
-MOST_TEACHERS = 4
-ANNEALING = (0.04, 0.02)
-STRENGTH_FACTOR = 1.6
-STRENGTHS = (0.03, 8.0)
-CLASS_LABELS = 8
-RELATION_PAIRS = 0.25
-LEAST_JUDGES = 6
-CONFIDENCE = 0.975
-CLEAR_GAIN = 2e-3
-SAFE_LOSS = 5e-3
-MOST_SWEEPS = 60
-SETTLED = 0.02
-WEAK_ROWS = 30
-EPOCHS = 16
-MOST_DRAWS = 1 << 21
-LEAST_STEPS = 512
-WIDENING = 1.25
-WIDENING_POWER = 0.2
-REFINEMENTS = 3
-REFINING_SHARE = 0.95
-START_SHARE = 0.5
-TOGETHER_SHARE = 0.1
-TEACHER_SHARE = 0.1
-BATCHED_SHARE = 0.3
-SWEEPS_SHARE = 0.75
-STAGE_SWEEPS = 5
-STAGE_STEPS = 6000
-CHOOSING_SWEEPS = 8
-SPARE_SHARE = 0.02
-CHOOSING_SHARE = 0.8
-WORSE_THAN_MARGINALS = 0.02
-CLUSTER_ROWS = 300
-LEVEL_SIZES = (1, 1, 3, 6, 2, 1, 12)
-LEVELS = 10
-CLUSTER_JUDGES = 10
-LEAST_HALF = 0.25
-MIXTURE_PRIOR = 100.0
-USELESS_WEIGHT = 1e-3
-FIRST_TREE_COST = 2
+# Within this, a tree that was just rewired wins, since its information flows better.
 TIE = 5e-4
-RARE_AMONG = 40
-SURE_ERRORS = 4
-AGAINST_ERRORS = 2.5
+# A clear gain is past chance at this level, and past what two more sweeps may make up.
+CONFIDENCE, CLEAR_GAIN = 0.975, 2e-3
+# On true hidden trees, a wrong structure has scored up to 0.3% better than the true.
 TESTED_GAIN = 0.01
-LOST_FIT = 0.01
-RIDGE_ROWS=68
-RELAXATION=0.3
-UNSEEN_ROWS=12
+# A result may be worse than its start by this much, at that level of confidence.
+SAFE_LOSS = 5e-3
+# Fewer judges than this can show nothing, so the start stays.
+LEAST_JUDGES = 7
+# With n judges, this / n**2 more is in doubt. Without it, 12 rows ended 27% worse.
+UNSEEN_ROWS = 12
+# A tree that scores this much worse than the marginals, as a random one does, is reset.
+WORSE_THAN_MARGINALS = 0.02
+# Taking in the held rows moves the training NLL by less, unless the fit has broken.
+LOST_FIT = 5e-3
+
+# Which rows judge.
+
+# This share is held out, within these numbers. Under 50, choices are mostly noise.
+HELD_SHARE, LEAST_HELD, MOST_HELD = 0.12, 50, 5000
+# Under this many rows, 50 are too many to spare, so they are cross-validated.
+FEW_ROWS, FOLDS = 160, 4
+# Held rows under this share of all are not worth a last pass.
+SPARE_SHARE = 0.02
+# With fewer sweeps allowed than this there is no room to choose, so none are held.
+CHOOSING_SWEEPS = 8
+# Up to so many repeats may be copies: a table given a few times, or resampled.
+FEW_COPIES = 16
+# Unless independent columns would give this many. At 0.5, resamples of 6 bits were
+# memorised, and at 4 a copied column among 40 rows was missed.
+CHANCE_COPIES = 2
+
+# The prior.
+
+# At strength one, the ridge is (RIDGE_ROWS / rows) ** (2 / 3) over the Schmidt weights.
+# Falling this fast keeps the best strength near FIRST_STRENGTH on dense tables.
+RIDGE_ROWS, FIRST_STRENGTH = 68, 0.6
+# The search's step, which changes the NLL by about TOLERANCE, and its bounds.
+STRENGTH_FACTOR, STRENGTHS = 1.6, (0.03, 8.0)
+# A direction is noise under this many sampling variances for each entry that it adds,
+# and under LEAST_NOISE of them in any case. Pure noise reaches about one an entry.
+NOISE_AN_ENTRY, LEAST_NOISE = 0.1, 0.6
+# Data that want a ridge under this have almost no noise, and their rare patterns count.
+NOISELESS_STRENGTH = 0.2
+# The weight of a made-up row, and the most that all of them weigh beside the real ones.
+PSEUDO_COUNT, PSEUDO_SHARE = 0.2, 0.1
+
+# Sweeps.
+
+# Conjugate-gradient passes in an update, and in a gentle one. Neighbours still change.
+PASSES, GENTLE_PASSES = 4, 1
+# A pass that lowers the NLL by fewer nats is an update's last.
+LEAST_PASS_GAIN = 3e-4
+# A bond grows by one direction for this many that it has.
+GROWTH = 3
+# A rival pairing must carry this share less information, or they would flip on noise.
+MARGIN = 0.002
+# Rewiring stops once a sweep makes fewer moves than this for each site.
+SETTLED = 0.02
+# A stage's sweeps: at most so many, and with no limit from the user about so many steps
+# in all, though never fewer than the least. Wide data gain little after those.
+MOST_SWEEPS, STAGE_STEPS, STAGE_SWEEPS = 60, 6000, 5
+# Pruning tries without each direction that carries fewer rows than this.
+WEAK_ROWS = 30
+# After it the ridge falls by this factor, while that gains.
+RELAXATION = 0.3
+
+# Refinement.
+
+# It runs where sweeps see only a batch, or the data are noiseless. Elsewhere it gained
+# nothing. It takes so many epochs, at least so many steps, and past so many rows one.
+EPOCHS, LEAST_STEPS, MOST_DRAWS = 16, 512, 1 << 21
+# Where sweeps saw a batch, there are up to so many, each twice as long as the last.
+REFINEMENTS = 3
+# Bonds are first widened by this, times (rows / batch) ** power: more rows bear more.
+WIDENING, WIDENING_POWER = 1.25, 0.2
+# How far each row of an isometry moves in a step, at first. Real amplitudes that cross
+# zero stay wrong, so they take steps this much smaller.
+RATE, REAL_RATE = 0.03, 0.15
+
+# Shares of a time limit, each of what is left.
+
+# For choosing, before the held rows are taken in; for its sweeps, or if those see only
+# a batch, which a refinement does not; and for a refinement, which must end in time.
+CHOOSING_SHARE, SWEEPS_SHARE, BATCHED_SHARE, REFINING_SHARE = 0.8, 0.75, 0.3, 0.95
+# For making one start, and for training one teacher.
+START_SHARE, TEACHER_SHARE = 0.5, 0.1
+
+# Holes.
+
+# An incomplete row gets up to so many fillings, until there are about so many in all.
+FILLINGS, FILLED_ROWS = 8, 8192
+# A column needs a teacher if less than this share of it is seen: overall, or among the
+# rows that have one value, if those are at least so many. Above it, a few sweeps do.
+RARE_SHARE, RARE_AMONG = 0.35, 40
+# A teacher needs so many rows. Each costs a run, so their number is bounded.
+TEACHER_ROWS, MOST_TEACHERS = 10, 4
+# One teacher serves several columns if that keeps this share of the rarest one's rows.
+TOGETHER_SHARE = 0.2
+
+# Starts.
+
+# Added to the correlations' diagonal. Less finds only direct links, but more noise.
+DAMPING = 0.4
+# Far moves ignore this many times the link that chance gives. Without that they fit
+# noise: on 889 columns the NLL rose by 0.2, where it now falls by 0.3.
+CHANCE_LINKS = 4
+# They anneal from this share of a branch's cut, over so many passes, or over as many as
+# keep passes * sites**2 within the work. Cold passes leave 0.7% more.
+GRAFTING_HEAT, GRAFTING_PASSES, GRAFTING_WORK = 0.3, 32, 1 << 25
+# Rows fit a hidden tree if the losing pairings differ by under so many standard errors
+# (true trees: 0.9 to 1.55; most bit tables: over 3), or under this share of the lead.
+MISFIT_ERRORS, MISFIT_SHARE = 1.6, 0.12
+# The four-point test overrules neighbour joining by this many standard errors. At zero
+# it finds up to 0.7 fewer of 61 splits. The passes only bound a cycle.
+QUARTET_MARGIN, QUARTET_PASSES = 1.0, 10
+# It can judge a bond whose pairs correlate by so many errors, and rejects it by so many.
+SURE_ERRORS, AGAINST_ERRORS = 4, 2.5
+# A relation must save this many nats in all, past the cost of naming it.
+RELATION_SURPRISE = 5
+# Parities must explain this many nats a row more than pairs do, and one bit's pairs
+# must show under this share of its tie to the rest. Sweeps find the others themselves.
+RELATION_LEAD, RELATION_PAIRS = 0.05, 0.25
+# Other relations must hold in this share of rows, as nothing sets them against pairs.
+RELATION_SHARE = 0.98
+# A column with one value in more than this share of rows makes relations by chance.
+RELATION_BALANCE = 0.95
+# Relative noise on a start that obeys relations. It breaks about 0.1% of them.
+START_NOISE = 0.02
+# A mixture of products starts with a class for so many rows, each seeded by the best
+# of so many trials. A column of at least so many labels seeds them too.
+CLASS_ROWS, CLASS_TRIALS, CLASS_LABELS = 16, 4, 8
+# Rounds of EM, which only has to screen, and the rows of the marginals in each class.
+CLASS_ROUNDS, CLASS_PRIOR = 12, 1.0
+
+# Mixtures.
+
+# The trees in each level, in turn, and how many levels. Sparse tables gain most from
+# many clusters and dense ones from none, so both kinds come early.
+LEVEL_SIZES, LEVELS = (1, 1, 3, 6, 2, 1, 12), 10
+# A level has at most one cluster for so many rows. Fewer cannot fit a tree.
+CLUSTER_ROWS = 300
+# A cluster is cut no more unevenly than this, and each side keeps so many judges.
+LEAST_HALF, CLUSTER_JUDGES = 0.25, 10
+# The first tree searches for all, so under a time limit it gets this many shares.
+FIRST_TREE_COST = 2
+# Weights are drawn towards equal levels by so many rows, since dozens are fitted on a
+# few hundred. A tree that the rows give under this share of its due gets none of them.
+MIXTURE_PRIOR, USELESS_WEIGHT = 100.0, 1e-3

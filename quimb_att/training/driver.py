@@ -123,7 +123,7 @@ class _Runs:
     def _jobs(self, place: int, task: Task) -> Iterator[Callable[[], Outcome]]:
         options, budget = self._options, self._budget
         guide = self._best[0].guide if place else None
-        # A tree's time goes roughly as the root of its rows. The first one searches too.
+        # A tree's time goes roughly as the root of its rows.
         costs = np.repeat(np.power(self._levels, -0.5), self._levels)
         costs[0] *= constants.FIRST_TREE_COST
         for start in range(options.n_starts):
@@ -193,9 +193,9 @@ def train(
 ) -> bool:
     """Leave each of the model's ``trees`` as the best of its runs.
 
-    The trees of one of the ``levels`` share the rows out. ``reweigh`` gets their weights
-    whenever one has changed. Ctrl-C keeps the progress made, and the result says
-    whether it came.
+    The trees of one of the ``levels`` share the rows out. ``reweigh`` gets their
+    weights whenever one has changed. Ctrl-C keeps the progress made, and the result
+    says whether it came.
     """
     budget = Budget(options.max_sweeps, options.max_time)
     task = Task.read(model.schema, data, options)

@@ -10,14 +10,12 @@ import numpy as np
 from ..inference.gibbs import redraw
 from ..inference.likelihood import complete
 from ..tree.rooted import Rooted
+from . import constants
 from .rows import Rows
 from .stream import Stream
 
 Model = Callable[[], Rooted]
 
-# A row gets several fillings of its holes if it repeats, or if rows are few.
-_FILLINGS = 8
-_FILLED_ROWS = 8192
 # Independent draws free the cells that hold each other in place under Gibbs passes.
 _EXACT_EVERY = 6
 _CHEAP_BOND = 6
@@ -28,8 +26,10 @@ def with_copies(rows: Rows) -> Rows:
     """The rows, with a copy of each incomplete one for each filling that it gets."""
     if not rows.has_holes:
         return rows
-    draws, due = rows.observations, _FILLED_ROWS * rows.weights / rows.total
-    fillings = np.clip(due, np.minimum(draws, _FILLINGS), _FILLINGS * draws).clip(1)
+    draws, due = rows.observations, constants.FILLED_ROWS * rows.weights / rows.total
+    fillings = np.clip(
+        due, np.minimum(draws, constants.FILLINGS), constants.FILLINGS * draws
+    ).clip(1)
     return rows.repeated(np.where(rows.codes.min(1) < 0, fillings, 1).astype(int))
 
 

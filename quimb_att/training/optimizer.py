@@ -150,8 +150,8 @@ class BMIGuidedOptimizer:
         """
         rate = check_positive("learning_rate", learning_rate)
         cap = check_bond("max_bond", max_bond)
-        own = {"learning_rate": rate, "batch_interval": batch_interval, "max_bond": cap}
-        return cls(tn, data, **own, **options)
+        options |= {"learning_rate": rate, "max_bond": cap}
+        return cls(tn, data, batch_interval=batch_interval, **options)
 
     @property
     def history(self) -> list[Record]:

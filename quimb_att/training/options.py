@@ -38,12 +38,13 @@ class TrainingOptions:
         How many times each row of the data was really seen.
     max_bond : int, optional
         A cap: the data size each bond. By default the one given to ``from_data``, or
-        else 48.
+        else 48, or for a column of more states their number, up to 128.
     rewire : bool
         Whether the structure may change.
     restart : bool, optional
-        Whether to try the clustered structure too, when an untrained tree has another,
-        and keep whichever validates better. By default a tree does, and a mixture not.
+        Whether structures made from the data alone compete with an untrained tree's
+        own. Without them it still makes far moves. By default they do for a tree, and
+        not for a mixture.
     score : {"bmi", "entropy"} or callable
         Chooses each bond's pairing. A function gets a :class:`Candidate`, and the
         lowest wins.

@@ -18,16 +18,13 @@ from ..tree.frozen import Frozen
 from ..tree.random import feasible_sizes, gaussian
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
+from . import constants
 from .ridge import Ridge
 from .rows import Rows
 
 BATCH = 256
 ROUND = 64
 _MEMORY = 0.95
-# How far each row of an isometry moves in a step, at first.
-_RATE = 0.03
-# Real amplitudes that cross zero stay wrong, so they take steps this much smaller.
-_REAL_RATE = 0.15
 # The size of the new entries of a widened tensor's old rows.
 _NOISE = 0.03
 
@@ -128,7 +125,9 @@ class Refiner:
         rooted, weights = self.rooted.in_schmidt_basis()
         moments, flat = self._moments(weights), ar.do("copy", rooted.flat)
         shares = np.full(BATCH, 1 / BATCH, np.finfo(rooted.dtype).dtype)
-        rate = _RATE * (1.0 if rooted.dtype.kind == "c" else _REAL_RATE)
+        rate = constants.RATE * (
+            1.0 if rooted.dtype.kind == "c" else constants.REAL_RATE
+        )
         for count in range(1, ROUND + 1):
             if (done := progress()) >= 1:
                 break

@@ -36,10 +36,9 @@ class Ridge:
         One more stays than the data support, since two neighbouring bonds may
         gain only when both grow.
         """
-        # Noise alone gives a weight near entries * floor, up to one entry a row.
-        cutoff = self.floor * max(0.6, min(entries, self.rows) / 10)
-        # Data that want almost no ridge have almost no noise, and rare patterns count.
-        cutoff *= min(1.0, self.strength / 0.2) ** 2
+        noise = min(entries, self.rows) * constants.NOISE_AN_ENTRY
+        cutoff = self.floor * max(constants.LEAST_NOISE, noise)
+        cutoff *= min(1.0, self.strength / constants.NOISELESS_STRENGTH) ** 2
         return int((weights > cutoff).sum()) + 1
 
     def penalties(self, weights: Sequence[Array]) -> Array:
@@ -47,7 +46,6 @@ class Ridge:
 
         They are proportional to ``(w[k] * w[i] * w[j]) ** (-1 / 3)``.
         """
-        # Falling this fast with the rows keeps the best strength near one.
         scale = self.strength * (constants.RIDGE_ROWS / self.rows) ** (2 / 3)
         k, i, j = ((w + self.floor) ** (1 / 3) for w in weights)
         return (scale / k)[:, None, None] / (i[:, None] * j)

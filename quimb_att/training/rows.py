@@ -11,9 +11,6 @@ from .. import kernels
 from ..data.codes import distinct_rows
 from . import constants
 
-PSEUDO_COUNT = 0.2
-# The most that made-up rows may weigh, as a share of the real ones.
-_PSEUDO_SHARE = 0.1
 _LEAST_PSEUDO_ROWS = 256
 
 
@@ -154,7 +151,10 @@ class Rows:
         codes = self.codes[donors]
         codes[np.arange(len(sites)) % count, sites[order]] = states[order]
         codes = codes[(codes != self.codes[donors]).any(1)]
-        weight = min(PSEUDO_COUNT, _PSEUDO_SHARE * self.total / max(len(codes), 1))
+        weight = min(
+            constants.PSEUDO_COUNT,
+            constants.PSEUDO_SHARE * self.total / max(len(codes), 1),
+        )
         return Rows(
             np.concatenate([self.codes, codes]),
             np.concatenate([self.weights, np.full(len(codes), weight)]),

@@ -40,7 +40,9 @@ def _select(trainer: Trainer, budget: Budget) -> bool:
     """
     batched, guide = trainer.sweep_rows < len(trainer.rows), trainer.task.guide
     sweeps = budget.part(constants.BATCHED_SHARE if batched else constants.SWEEPS_SHARE)
-    most = max(constants.STAGE_SWEEPS, constants.STAGE_STEPS // len(trainer.task.sizes))
+    most: float = max(
+        constants.STAGE_SWEEPS, constants.STAGE_STEPS // len(trainer.task.sizes)
+    )
     most = math.inf if budget.limited else most
     start, fresh = None, not trainer.warm
     if fresh:
@@ -57,12 +59,13 @@ def _select(trainer: Trainer, budget: Budget) -> bool:
     if guide is None and not classed:
         if trainer.held_bonds:
             stages.try_rewiring(trainer, sweeps.part(1.0, most))
-        stages.search_strength(trainer, sweeps.part(1.0, most))
+        stages.search_strength(trainer, sweeps.part(1.0, 2 * most))
     if not classed and len(trainer.state.topology.bonds) > len(
         trainer.rules.frozen.bonds
     ):
         stages.prune(trainer, budget.part(1.0, budget.sweeps - 1))
-        if not trainer.folds:
+        noiseless = guide is None and trainer.strength < constants.NOISELESS_STRENGTH
+        if (batched or noiseless) and not trainer.folds:
             stages.refine(trainer, budget)
     trainer.conclude(
         Guide(start or contest.own_start(trainer), trainer.strength, classed)
@@ -72,7 +75,7 @@ def _select(trainer: Trainer, budget: Budget) -> bool:
 
 @contextlib.contextmanager
 def _no_worse_than_start(trainer: Trainer) -> Iterator[Snapshot]:
-    """However the work in here ends, a tree that may be worse than before is dropped."""
+    """However the work in here ends, a tree that may be worse is then dropped."""
     trainer.consider()
     start = trainer.latest
     # A trained tree may have seen the rows that are now held out, which flatters it.
@@ -106,7 +109,7 @@ def _take_in(trainer: Trainer, budget: Budget, chosen: Snapshot) -> None:
     if found.start is Starts.hidden and trainer.held_bonds:
         trainer.go_on_from(_on_hidden_tree)
     before, nll = trainer.state.copy(), trainer.nll()
-    if trainer.sweep_rows < len(trainer.rows):
+    if chosen.refined_steps or trainer.sweep_rows < len(trainer.rows):
         steps = chosen.refined_steps or stages.refinement_steps(trainer) // 4
         trainer.refine(steps, budget.part(constants.REFINING_SHARE))
     else:

@@ -41,10 +41,9 @@ class Snapshot:
         """The mean gain over ``other``, and how much less it may well be."""
         assert self.logs is not None and other.logs is not None
         gains = self.logs.clip(_LEAST_LOG) - other.logs.clip(_LEAST_LOG)
-        freedom = judges.evidence - 1
-        if freedom < constants.LEAST_JUDGES:
+        if judges.evidence < constants.LEAST_JUDGES:
             return judges.mean(gains), math.inf
-        errors = stdtrit(freedom, constants.CONFIDENCE)
+        errors = stdtrit(judges.evidence - 1, constants.CONFIDENCE)
         return judges.mean(gains), errors * judges.standard_error(gains)
 
     def clearly_beats(self, other: Snapshot, judges: Rows, lead: float) -> bool:

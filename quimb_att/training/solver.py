@@ -20,11 +20,10 @@ from ..backends import Array, dtype_of
 from ..search.likelihood import Vectors
 from ..search.pair import normalised
 from ..tree.state import apply_on_axis
+from . import constants
 from .history import OnWork
 from .ridge import Ridge
 
-# A pass that lowers the NLL by less than this many nats is an update's last.
-_LEAST_GAIN = 3e-4
 # Eigenvectors of size n take as long as this many times n**3 multiply-adds.
 _EIGENVECTOR_COST = 10
 
@@ -135,6 +134,6 @@ class ConjugateGradients:
             changes *= step
             amplitudes += changes
             amplitudes *= shrink
-            if gain < _LEAST_GAIN:
+            if gain < constants.LEAST_PASS_GAIN:
                 break
         return tensor

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
@@ -17,19 +16,16 @@ def _gained(before: float, after: float) -> bool:
     return before - after > constants.TOLERANCE * after
 
 
-def converge(
-    trainer: Trainer, budget: Budget, temperatures: Sequence[float] = ()
-) -> None:
-    """Sweep at these temperatures, and then at zero until a sweep gains little."""
+def converge(trainer: Trainer, budget: Budget) -> None:
+    """Sweep until that gains little, and rewire until that changes little."""
     lowest, rewire = trainer.latest_nll, True
-    for count in range(constants.MOST_SWEEPS):
+    for _ in range(constants.MOST_SWEEPS):
         if budget.spent:
             break
-        hot, warm = count < len(temperatures), trainer.warm
-        plan = Plan(rewire, temperature=temperatures[count] if hot else 0.0)
-        moved = trainer.sweep(budget, plan) / len(trainer.task.sizes)
-        rewire = hot or not warm or moved > constants.SETTLED
-        if warm and not hot and not _gained(lowest, trainer.latest_nll):
+        warm = trainer.warm
+        moved = trainer.sweep(budget, Plan(rewire)) / len(trainer.task.sizes)
+        rewire = not warm or moved > constants.SETTLED
+        if warm and not _gained(lowest, trainer.latest_nll):
             break
         lowest = min(lowest, trainer.latest_nll)
 
@@ -37,16 +33,14 @@ def converge(
 def warm_up(trainer: Trainer, budget: Budget) -> None:
     """Fit a start gently: a full fit to untrained neighbours is mostly one to noise."""
     if not trainer.warm and budget.sweeps > 2:
-        # It may take all the time, since nothing makes up for a bond that it leaves out.
+        # It may take all the time, as nothing makes up for a bond that it leaves out.
         trainer.sweep(budget.overdrawn(), Plan(rewire=False, gentle=True))
 
 
 def settle(trainer: Trainer, budget: Budget) -> None:
     """Bring a start to its first optimum."""
     warm_up(trainer, budget)
-    free = trainer.rewires and not trainer.held_bonds
-    count = int(min(len(constants.ANNEALING), 0.6 * budget.sweeps)) * free
-    converge(trainer, budget, constants.ANNEALING[:count])
+    converge(trainer, budget)
 
 
 def settle_past(trainer: Trainer, budget: Budget) -> None:
@@ -123,11 +117,11 @@ def refinement_steps(trainer: Trainer) -> int:
 
 
 def refine(trainer: Trainer, budget: Budget) -> None:
-    """Take in the rows that sweeps leave out, for longer and longer while that gains."""
+    """Take small steps on all tensors: after sweeps on a batch, more and more."""
     steps, excess = refinement_steps(trainer), len(trainer.rows) / trainer.sweep_rows
     # Sweeps sized the bonds for their batch, and all rows support larger ones.
     widening = constants.WIDENING * excess**constants.WIDENING_POWER
-    for _ in range(constants.REFINEMENTS if excess > 1 else 0):
+    for _ in range(constants.REFINEMENTS if excess > 1 else 1):
         if budget.spent:
             break
         before = trainer.leader.nll

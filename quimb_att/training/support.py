@@ -23,8 +23,8 @@ from .starts.quartets import Quartets, pairing_products
 from .stream import Stream
 
 _RESAMPLES = 200
-# A site is on the wrong side if by this many standard errors. Setting every site against every bond
-# costs their square, so it is done up to so many sites.
+# A site is on the wrong side if by this many standard errors. Setting every site
+# against every bond costs their square, so it is done up to so many sites.
 _STRAY_ERRORS, _MOST_CROSSED, _BONDS_AT_ONCE = 2, 4096, 64
 # A rival split keeps this many times the bond's directions, which is nearly all its
 # weight. Larger merged tensors, or more entries of messages, would take too long.
@@ -32,7 +32,7 @@ _RIVAL_ROOM, _MOST_MERGED, _MESSAGE_ENTRIES = 4, 1 << 23, 1 << 25
 
 
 def _resampled(rows: Rows, rng: np.random.Generator) -> np.ndarray:
-    """``(rows, resamples)`` factors of mean one on the weights: a Bayesian bootstrap."""
+    """``(rows, resamples)`` factors on the weights: a Bayesian bootstrap."""
     draws = rows.observations[:, None]
     return (rng.gamma(draws, size=(len(rows), _RESAMPLES)) / draws).astype(np.float32)
 
@@ -48,7 +48,7 @@ def _by_correlation(quartets: Quartets, bond: int, factors: np.ndarray) -> float
 
 
 def _contradicted(quartets: Quartets) -> Iterator[int]:
-    """The bonds that have a site, however deep in a branch, surely on the wrong side."""
+    """The bonds that have a site, however deep in a branch, on the wrong side."""
     topology = quartets.topology
     if topology.n_leaves > _MOST_CROSSED:
         return
@@ -111,7 +111,7 @@ def split_support(
     sizes: Sequence[int],
     rng: np.random.Generator,
 ) -> dict[int, float]:
-    """For each bond, the share of resamples in which its pairing beats the other two."""
+    """For each bond, the share of resamples in which its pairing is the best."""
     if not state.topology.bonds:
         return {}
     quartets = Quartets(state.topology, rows, sizes, rng)

@@ -57,7 +57,7 @@ def rarely_seen(
         enough = max(least, constants.TOGETHER_SHARE * counts[rare[0]])
         together = draws @ seen[:, rare].all(1) >= enough
         sites, rare = np.split(rare, [len(rare) if together else 1])
-        yield sites, rows[seen[:, sites].all(1)]
+        yield sites, rows[np.flatnonzero(seen[:, sites].all(1))]
 
 
 def train_teachers(trainer: Trainer, budget: Budget) -> list[Teacher]:

@@ -42,13 +42,11 @@ _SCORED_ROWS, _SCORED_PARTIAL_ROWS = 16384, 1024
 class Plan(NamedTuple):
     """What one sweep may do. A recipe reads the parts that it has a use for.
 
-    ``temperature`` is the relative noise on the scores of rival pairings, and a
-    ``gentle`` sweep fits each tensor only a little.
+    A ``gentle`` sweep fits each tensor only a little.
     """
 
     rewire: bool = True
     grow: bool = True
-    temperature: float = 0.0
     gentle: bool = False
 
 
@@ -186,10 +184,11 @@ class Trainer:
         self.learn_from(self.teachers)
 
     def beside(
-        self, rows: Rows | Stream, valid: Rows | None, **changes: bool
+        self, rows: Rows | Stream, valid: Rows | None, teaching: bool = False
     ) -> Trainer:
         """A silent trainer of a copy of the tree, on other rows."""
-        task = replace(self.task, rows=rows, valid=valid, split=None, **changes)
+        teaching = teaching or self.task.teaching
+        task = replace(self.task, rows=rows, valid=valid, split=None, teaching=teaching)
         return Trainer(self.state.copy(), task, self.rules, self.recipe, self.rng)
 
     def learn_from(self, teachers: Sequence[Teacher]) -> None:
@@ -318,11 +317,9 @@ class Trainer:
         self._on_step()
         return rewired
 
-    def _end_sweep(self, hot: bool = False) -> Record:
+    def _end_sweep(self) -> Record:
         self._sweeping, self.warm = False, True
-        return self._record(
-            "sweep", self._rewirings, ties_win=self._rewirings > 0 and not hot
-        )
+        return self._record("sweep", self._rewirings, ties_win=self._rewirings > 0)
 
     def step(self) -> bool:
         """Update the next bond. Returns whether it was rewired."""
@@ -352,7 +349,7 @@ class Trainer:
         if not steps:
             self._sweeping = False
             return 0
-        return self._end_sweep(hot=bool(plan and plan.temperature)).rewirings
+        return self._end_sweep().rewirings
 
     def _sweep_like(self, leader: Trainer, plan: Plan, budget: Budget) -> None:
         self.strength, self.warm = leader.strength, leader.warm

@@ -33,7 +33,7 @@ def _indicators(codes: np.ndarray, sizes: Sequence[int]) -> sparse.csr_array:
 
 @dataclass(frozen=True, eq=False)
 class Classes:
-    """A mixture of products: ``(classes,)`` shares, ``(all states, classes)`` tables."""
+    """A mixture of products, with ``(all states, classes)`` probability tables."""
 
     sizes: Sequence[int]
     shares: np.ndarray

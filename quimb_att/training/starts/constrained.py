@@ -58,7 +58,8 @@ def _impose(
     nodes.append((root, -1))
     wrong = (1 - relation.share) / relation.share / (modulus - 1) if modulus else 0.0
     for node, up in nodes:
-        tensor, excess = state.tensors[node], -relation.target * (node == root)
+        tensor = state.tensors[node]
+        excess = np.full((1, 1, 1), -relation.target * (node == root))
         for axis, edge in enumerate(topology.legs[node]):
             tensor = np.repeat(tensor, copies.get(edge, 1), axis)
             if edge in values:

@@ -14,10 +14,10 @@ import numpy as np
 from scipy import sparse
 
 from ... import kernels
+from .. import constants
 from ..rows import Rows, smoothed_marginal
 from ..stream import Stream
 
-_DAMPING = 0.4
 # Past this many contrasts the inverse is too slow, and correlations serve.
 _MOST_INVERTED = 4096
 # Each of those contrasts then keeps only its strongest partners.
@@ -105,7 +105,7 @@ class Couplings:
         contrasts = [contrast_table(m, _most_groups(sizes)) for m in marginals]
         width = sum(table.shape[1] for table in contrasts)
         batch = rows.batch(min(_MOST_ROWS, _MOST_CELLS // width), rng)
-        weights, damping = batch.weights, _DAMPING
+        weights, damping = batch.weights, constants.DAMPING
         if variant:
             # A Bayesian bootstrap, and another idea of which links are direct.
             weights = rng.gamma(weights) + 1e-9 * weights

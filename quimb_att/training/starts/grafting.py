@@ -14,7 +14,7 @@ from ...tree.topology import NO_NODE, Topology
 from .. import constants
 
 # A pass costs the square of the sites, as does its table of links.
-MOST_SITES = 4096
+_MOST_SITES = 4096
 
 
 def edge_cuts(topology: Topology, links: np.ndarray) -> np.ndarray:
@@ -31,13 +31,18 @@ def edge_cuts(topology: Topology, links: np.ndarray) -> np.ndarray:
 
 
 def regraft(
-    topology: Topology, links: sparse.csr_array, rng: np.random.Generator
+    topology: Topology, links: sparse.csr_array, chance: float, rng: np.random.Generator
 ) -> Topology:
-    """Anneal the total of the cuts, by passes that each move every branch once."""
+    """Anneal the total of the cuts, by passes that each move every branch once.
+
+    ``chance`` is the link between two independent sites.
+    """
     n = links.shape[0]
-    if not 3 < n <= MOST_SITES:
+    if not 3 < n <= _MOST_SITES:
         return topology
-    table = links.toarray().astype(np.float32, copy=False)
+    table = (
+        (links.toarray() - constants.CHANCE_LINKS * chance).clip(0).astype(np.float32)
+    )
     np.fill_diagonal(table, 0)
     cuts, legs = edge_cuts(topology, table), np.array(topology.legs)
     ends = np.array([[*nodes, NO_NODE][:2] for nodes in topology.ends])

@@ -49,9 +49,11 @@ def is_clustered(structure: Structure) -> bool:
     return isinstance(structure, str) and structure == "mutual_info"
 
 
-def clustered(links: sparse.csr_array, rng: np.random.Generator) -> Topology:
+def clustered(
+    links: sparse.csr_array, chance: float, rng: np.random.Generator
+) -> Topology:
     """The default structure: clusters of the sites, improved by far moves."""
-    return regraft(cluster(links), links, rng)
+    return regraft(cluster(links), links, chance, rng)
 
 
 def _outward(a: _Edge, b: _Edge, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -186,5 +188,5 @@ def starting_states(
             else fixed_topology(structure, schema.sites, rng)
         )
         couplings = Couplings.measure(rows, schema.sizes, rng, variant=count > 0)
-        topology = fixed or clustered(couplings.links(), rng)
+        topology = fixed or clustered(couplings.links(), couplings.chance, rng)
         yield product_state(topology, couplings, max_bond, dtype, rng)

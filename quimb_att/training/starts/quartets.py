@@ -199,8 +199,11 @@ class Quartets:
         return -np.log(_correlations(values @ values.T, self._size).clip(1e-9))
 
     def strays(self, bonds: Sequence[int]) -> np.ndarray:
-        """``(bonds, ends, sites)``: by how many standard errors a site would rather pair
-        with a branch at the bond's other end than with the side at this end."""
+        """How far each site would rather be across each bond, in standard errors.
+
+        The shape is ``(bonds, ends, sites)``. It is the test on a site, all of one
+        end's side, and the other end's two branches.
+        """
         k, sixes = self._size, []
         for bond in bonds:
             near, far = self.topology.ends[bond]

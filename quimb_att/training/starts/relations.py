@@ -56,7 +56,8 @@ def null_vectors(matrix: np.ndarray, modulus: int) -> np.ndarray:
 
     Unless that is prime, some may hold only modulo a factor of it.
     """
-    rows, pivots = matrix.astype(np.int32) % modulus, []
+    rows = matrix.astype(np.int32) % modulus
+    pivots: list[int] = []
     for column in range(rows.shape[1]):
         rank, used = len(pivots), np.flatnonzero(rows[:, column])
         units = used[(used >= rank) & (np.gcd(rows[used, column], modulus) == 1)]
@@ -168,18 +169,20 @@ def _independent(parities: Sequence[Relation], n: int) -> list[Relation]:
 
 
 def _is_hidden(parity: Relation, rows: Rows) -> bool:
-    """Whether its bits are so near independent in pairs that sweeps would miss it."""
-    if len(parity.sites) < 3:
+    """Whether one of its bits follows the sum of the rest far more than any one."""
+    size = len(parity.sites)
+    if size < 3:
         return False
     bits = rows.codes[:, [*parity.sites]].T % 2
-    covariances = np.cov(bits, aweights=rows.weights, ddof=0)
+    rests = (bits.sum(0) - bits) % 2
+    covariances = np.cov(np.vstack([bits, rests]), aweights=rows.weights, ddof=0)
     scales = np.sqrt(covariances.diagonal()) + 1e-9
-    correlations = abs(np.triu(covariances, 1)) / scales / scales[:, None]
-    nearest = np.maximum(correlations.max(0), correlations.max(1))
-    noise = 2 * rows.evidence**-0.5
-    return bool(
-        nearest.min() < constants.RELATION_PAIRS * (2 * parity.share - 1) + noise
-    )
+    correlations = abs(covariances / scales / scales[:, None])[:size]
+    np.fill_diagonal(correlations, 0)
+    # The largest of several correlations reaches three standard errors by chance.
+    nearest = (correlations[:, :size].max(1) - 3 * rows.evidence**-0.5).clip(0)
+    together = correlations.diagonal(size) - math.sqrt(2 * constants.RELATION_LEAD) / 2
+    return bool((nearest < constants.RELATION_PAIRS * together).any())
 
 
 def _parities(rows: Rows, rng: np.random.Generator) -> list[Relation]:

@@ -57,8 +57,8 @@ class Starts:
         if not self._rules.may_reshape:
             return self._topology
         if self._rules.restart or self._rules.clustered:
-            return clustered(links, self._rng)
-        return regraft(self._topology, links, self._rng)
+            return clustered(links, self._couplings.chance, self._rng)
+        return regraft(self._topology, links, self._couplings.chance, self._rng)
 
     @functools.cached_property
     def _linked(self) -> Topology:
@@ -86,7 +86,7 @@ class Starts:
         """That product, on the tree of hidden variables."""
         guess = self._topology if self._rules.clustered else self._linked
         topology = self.hidden_topology(guess)
-        return topology and self.product_on(topology)
+        return None if topology is None else self.product_on(topology)
 
     def constrained(self) -> TreeState | None:
         """A state that obeys the rows' parities and sums."""
