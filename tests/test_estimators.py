@@ -94,8 +94,8 @@ def test_bits_with_any_kind_of_class(form, classes):
     np.testing.assert_array_equal(fitted.predict(X), y, strict=True)
 
 
-def test_weights_count_rows():
-    X, y = pets(400)
+def test_weights_tilt_the_classes():
+    X, y = pets(4000)
     weights = np.where(y == "dog", 9, 1)
     fitted = BornTreeClassifier(**QUICK).fit(X, y, sample_weight=weights)
     prior = fitted.predict_proba(pd.DataFrame(None, [0], X.columns))[0, 1]

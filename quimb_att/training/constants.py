@@ -125,7 +125,7 @@ MISFIT_ERRORS, MISFIT_SHARE = 1.6, 0.12
 # The four-point test overrules neighbour joining by this many standard errors. At zero
 # it finds up to 0.7 fewer of 61 splits. The passes only bound a cycle.
 QUARTET_MARGIN, QUARTET_PASSES = 1.0, 10
-# It can judge a bond whose pairs correlate by so many errors, and rejects it by so many.
+# It can judge a bond whose pairs correlate by so many errors, and rejects by so many.
 SURE_ERRORS, AGAINST_ERRORS = 4, 2.5
 # A relation must save this many nats in all, past the cost of naming it.
 RELATION_SURPRISE = 5

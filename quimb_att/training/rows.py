@@ -136,7 +136,7 @@ class Rows:
         return np.split(kernels.tally(self.codes, self.weights, starts), starts[1:-1])
 
     def smoothed(self, sizes: Sequence[int], rng: np.random.Generator) -> Rows:
-        """Add a light row for each state of each site.
+        """Add light rows for each state of each site.
 
         Maximum likelihood gives probability zero to what training never showed.
         Each new row is a real, complete one with that one cell changed. Where
@@ -145,19 +145,18 @@ class Rows:
         sites = np.repeat(np.arange(len(sizes)), sizes)
         states = np.arange(len(sites)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         count = min(len(sites), max(len(self) // 2, _LEAST_PSEUDO_ROWS, max(sizes)))
+        # One such row would leave the state unlikely beside any other donor.
+        copies = max(1, _LEAST_PSEUDO_ROWS // count)
         # A site's states go to different rows, in an order that changes.
         order = np.argsort(rng.permutation(len(sizes))[sites], kind="stable")
-        donors = rng.choice(len(self), count, p=self.weights / self.total)
+        donors = rng.choice(len(self), (copies, count), p=self.weights / self.total)
         codes = self.codes[donors]
-        codes[np.arange(len(sites)) % count, sites[order]] = states[order]
-        codes = codes[(codes != self.codes[donors]).any(1)]
-        weight = min(
-            constants.PSEUDO_COUNT,
-            constants.PSEUDO_SHARE * self.total / max(len(codes), 1),
-        )
+        codes[:, np.arange(len(sites)) % count, sites[order]] = states[order]
+        codes = codes[(codes != self.codes[donors]).any(2)]
+        most = constants.PSEUDO_SHARE * self.total / max(len(codes), 1)
+        weights = np.full(len(codes), min(constants.PSEUDO_COUNT / copies, most))
         return Rows(
-            np.concatenate([self.codes, codes]),
-            np.concatenate([self.weights, np.full(len(codes), weight)]),
+            np.concatenate([self.codes, codes]), np.append(self.weights, weights)
         )
 
     def repeated(self, copies: np.ndarray) -> Rows:

@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import gc
+import sys
 import threading
 import time
 from pathlib import Path
@@ -11,6 +12,9 @@ import numpy as np
 import psutil
 
 import quimb_att as att
+
+# The tests' generators of data serve here too.
+sys.path.append(str(Path(__file__).parents[1]))
 
 
 def parser(description):

@@ -7,11 +7,16 @@ import numpy as np
 from common import load, parser, print_row
 
 import quimb_att as att
-from quimb_att.training import couplings, schedule, start
+from quimb_att.training import contest, schedule, stages
 from quimb_att.training.ridge import Ridge
 from quimb_att.training.rows import Rows
+from quimb_att.training.snapshot import Snapshot
+from quimb_att.training.starts import product, rivals
 
-penalties, joined = Ridge.penalties, start._joined
+# isort: split
+import known_structure as known
+
+penalties, joined = Ridge.penalties, product._joined
 
 
 def unguided(a, b, *rest):
@@ -19,46 +24,67 @@ def unguided(a, b, *rest):
     return joined(*(e._replace(reach=noise(e.reach.shape)) for e in (a, b)), *rest)
 
 
-RANDOM = {"structure": "random"}
-VARIANTS = {
-    "No ridge": {"patch": (Ridge, "penalties", lambda *args: 0 * penalties(*args))},
-    "No search of its strength": {"patch": (schedule, "_search_strength", mock.Mock())},
-    "Bonds capped at 4": {"start": {"max_bond": 4}},
-    "Bonds capped at 16": {"start": {"max_bond": 16}},
-    "Real tensors": {"start": {"dtype": "float64"}},
-    "No pseudo-rows": {"patch": (Rows, "smoothed", lambda self, *_: self)},
-    "Plain correlations, 64 a column": {"patch": (couplings, "_MOST_INVERTED", 0)},
-    "Random first directions": {"patch": (start, "_joined", unguided)},
-    "No pruning": {"patch": (schedule, "_prune", mock.Mock())},
-    "No refinement": {"patch": (schedule, "_refine", mock.Mock())},
-    "No rewiring": {"train": {"rewire": False}},
-    "Random start": {"start": RANDOM},
-    "Random start, no restart": {"start": RANDOM, "train": {"restart": False}},
-    "Random start, no restart or annealing": {
-        "start": RANDOM,
-        "train": {"restart": False},
-        "patch": (schedule, "_FAR_ANNEALING", (0.0, 20)),
-    },
+def nothing(*_):
+    return None
+
+
+PATCHES = {
+    "No ridge": (Ridge, "penalties", lambda *args: 0 * penalties(*args)),
+    "No search of its strength": (stages, "search_strength", nothing),
+    "No pseudo-rows": (Rows, "smoothed", lambda self, *_: self),
+    "No gentle sweep": (stages, "warm_up", nothing),
+    "Random first directions": (product, "_joined", unguided),
+    "No far moves": (product, "regraft", lambda topology, *_: topology),
+    "No local moves": (stages.Trainer, "rewires", False),
+    "No pruning": (stages, "prune", nothing),
+    "No refinement": (stages, "refine", nothing),
+    "No hidden tree": (rivals.Starts, "hidden_topology", nothing),
+    "No relations": (rivals, "find_relations", nothing),
+    "No classes": (contest, "try_classes", nothing),
+    "No teachers": (schedule, "train_teachers", nothing),
+    "Copies believed": (Rows, "without_copies", lambda self, _: self),
+    "The start may not stay": (Snapshot, "safely_beats", lambda *_: True),
 }
 
 
-def score(rows, variant):
-    train, valid, _ = rows
-    patch = variant.get("patch")
+def generated(rng):
+    """Training rows, no validation rows for the run, and rows to score on."""
+    holed = known.noisy_copy(5000, rng).astype(float)
+    holed[rng.random(5000) < 0.98, 1] = np.nan
+    ring = att.datasets.ising_ring(32, 10_000, seed=rng)
+    pairs = {
+        "twice": (
+            np.tile(known.four_kinds(300, rng), (2, 1)),
+            known.four_kinds(5000, rng),
+        ),
+        "20 rows": np.split(rng.integers(2, size=(5020, 20)), [20]),
+        "holes": (holed, known.noisy_copy(5000, rng)),
+        "toric": np.split(known.toric_code(10_000, rng), 2),
+        "classes": np.split(known.many_classes(5120, rng), 2),
+        "hidden": np.split(known.hidden_tree(64, 4000, rng)[0], [1000]),
+        "ring": np.split(ring, 2),
+    }
+    return {name: (train, None, test) for name, (train, test) in pairs.items()}
+
+
+def score(rows, patch=None):
+    train, valid, scored = rows
     with mock.patch.object(*patch) if patch else contextlib.nullcontext():
-        tn = att.BornTree.from_data(train, seed=0, **variant.get("start", {}))
-        tn.optimize(train, valid=valid, seed=0, **variant.get("train", {}))
-    return tn.nll(valid)
+        tn = att.BornTree.from_data(train, seed=0)
+        return tn.optimize(train, valid=valid, seed=0).nll(scored)
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("sets", nargs="*", default=["dna", "jester", "accidents"])
+    arguments.add_argument("sets", nargs="*", default=["dna", "accidents"])
+    arguments.add_argument("--only", nargs="+", choices=PATCHES, default=PATCHES)
     options = arguments.parse_args()
-    tables = [load(options.data, name) for name in options.sets]
-    print_row("Variant", *options.sets)
-    defaults = np.array([score(rows, {}) for rows in tables])
+    tables = {name: load(options.data, name) for name in options.sets}
+    tables = {name: (train, valid, valid) for name, (train, valid, _) in tables.items()}
+    tables |= generated(np.random.default_rng(0))
+    print_row("Variant", *tables)
+    defaults = np.array([score(rows) for rows in tables.values()])
     print_row("Default", *(f"{nll:.2f}" for nll in defaults))
-    for name, variant in VARIANTS.items():
-        rises = [score(rows, variant) for rows in tables] - defaults
+    for name in options.only:
+        rises = [score(rows, PATCHES[name]) for rows in tables.values()] - defaults
         print_row(name, *(f"{rise:+.2f}" for rise in rises))

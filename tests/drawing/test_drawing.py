@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from dense_trees import rough_tree
 
+import quimb_att as att
 from quimb_att.drawing import centre_distances, draw_history, draw_ranking, draw_tree
 
 
@@ -185,3 +186,23 @@ def test_a_series_with_a_misspelt_site_is_not_read_by_position():
     groups = pd.Series([1, 2, 3], index=["c", "b", "A"])
     with pytest.raises(ValueError, match=r"not sites: \['A'\]"):
         draw_tree(rough_tree([2] * 3, sites="abc"), groups=groups)
+
+
+def test_the_leaves_of_a_ring_are_drawn_in_its_order():
+    order = np.random.default_rng(0).permutation(16)
+    spins = att.datasets.ising_ring(16, 4000, seed=0)[:, np.argsort(order)]
+    arcs = order.reshape(2, 2, 2, 2).tolist()
+    tn = att.BornTree.from_data(spins, structure=arcs, seed=0)
+    pos = tn.optimize(spins, rewire=False, seed=0).draw(get="pos")
+    angles = [np.arctan2(*pos[tn.site_ind(site)]) for site in order.tolist()]
+    steps = np.diff(np.argsort(angles)) % 16
+    assert set(steps) in ({1}, {15})
+
+
+def test_bonds_without_support_are_dashed():
+    tn = att.BornTree.rand(6, 2, seed=0)
+    support = dict(zip(tn.bipartitions(), [0.2, 0.96, 0.9], strict=True))
+    for given, dashed in (support, 2), (None, 0):
+        ax = tn.draw(support=given)
+        styles = artist(ax, "bonds").get_linestyle()
+        assert sum(bool(dashes) for _, dashes in styles) == dashed

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import quimb_att as att
 from quimb_att.data import Reader
-from quimb_att.training.starts import couplings
 from quimb_att.training.rows import Rows
+from quimb_att.training.starts import couplings
 from quimb_att.training.stream import Stream, read_rows
 
 ROWS = 20_000
@@ -54,7 +54,9 @@ def numbers(rows):
 def test_windows_show_every_row_once_and_never_a_held_one(count, weighted, seed):
     rng, data = np.random.default_rng(seed), numbered(count)
     weights = np.arange(count) % 3 if weighted else np.ones(count)
-    stream, _ = read_rows(att.Schema.infer(data), data, None, weights if weighted else None)
+    stream, _ = read_rows(
+        att.Schema.infer(data), data, None, weights if weighted else None
+    )
     assert isinstance(stream, Stream)
     rest, held = stream.split(0.1, 300, rng)
     expected = np.setdiff1d(np.flatnonzero(weights), numbers(held))

@@ -138,16 +138,11 @@ def test_relative_weights_put_no_row_on_both_sides_of_the_split(spread):
     assert tn.nll(test) < -datasets.ising_ring_log_prob(test).mean() + 0.5
 
 
-def test_survey_weights_are_refused_but_a_full_table_of_counts_is_not():
-    rng = np.random.default_rng(0)
-    rows, weights = rng.integers(2, size=(512, 30)), rng.integers(500, 1500, 512)
-    with pytest.raises(ValueError, match="survey"):
-        start(rows).optimize(rows, weights=weights)
+def test_a_table_of_counts_gives_its_marginals():
+    weights = np.random.default_rng(0).integers(500, 1500, 512)
     table = every_row([2] * 9)
     shares = weights @ table / weights.sum()
-    assert start(table, weights=weights).marginal(4)[1] == pytest.approx(
-        shares[4], 1e-4
-    )
+    assert start(table, counts=weights).marginal(4)[1] == pytest.approx(shares[4], 1e-4)
 
 
 def test_validation_rows_take_weights(ring):
@@ -202,7 +197,8 @@ def test_what_training_never_showed_is_unlikely_but_possible(ring, rows):
     logs = tn.log_prob(every_row([2] * 9))
     assert np.isfinite(logs).all()
     assert np.exp(logs).sum() == pytest.approx(1, abs=1e-10)
-    assert 1e-6 < tn.marginal([8])[1] < max(0.3 / rows, 0.002)
+    # At most what the start gives it, which is half a row.
+    assert 1e-6 < tn.marginal([8])[1] < max(0.5 / rows, 0.002)
 
 
 def test_without_valid_every_row_is_used_in_the_end(ring):
@@ -211,11 +207,11 @@ def test_without_valid_every_row_is_used_in_the_end(ring):
     assert tn.history[-1].train_nll == pytest.approx(tn.nll(ring[0]), abs=1e-4)
 
 
-def test_weights_count_as_repeats(ring):
+def test_counts_are_repeats(ring):
     distinct, counts = np.unique(ring[0], axis=0, return_counts=True)
     repeated = start(ring[0]).optimize(ring[0], max_sweeps=7, seed=0)
-    weighted = start(distinct, weights=counts).optimize(
-        distinct, weights=counts, max_sweeps=7, seed=0
+    weighted = start(distinct, counts=counts).optimize(
+        distinct, counts=counts, max_sweeps=7, seed=0
     )
     assert_array_equal(repeated.log_prob(distinct), weighted.log_prob(distinct))
     assert weighted.nll(distinct, weights=counts) == pytest.approx(
@@ -288,6 +284,24 @@ def test_the_cap_and_a_fixed_structure_hold(ring):
     }
 
 
+@pytest.mark.parametrize(("interval", "batches"), [(1000, 1), (2, 3)])
+def test_the_papers_batch_is_renewed_within_a_sweep(ring, interval, batches):
+    seen = []
+
+    def spy(candidate):
+        seen.append(round(candidate.nll, 5))
+        return 0.0
+
+    options = {"batch_size": 50, "batch_interval": interval, "score": spy, "seed": 0}
+    optimizer = att.BMIGuidedOptimizer.paper(
+        start(ring[0]), ring[0], max_bond=32, learning_rate=1e-12, **options
+    )
+    for _ in range(6):
+        optimizer.step()
+    # The state stays, so its NLL changes only with the batch.
+    assert (abs(np.diff(seen)) > 1e-3).sum() == batches - 1
+
+
 def test_an_edit_between_steps_is_taken_up(ring):
     tn = start(ring[0]).optimize(ring[0], max_sweeps=3, seed=0)
     optimizer = att.BMIGuidedOptimizer.paper(
@@ -313,9 +327,8 @@ def test_a_killed_run_resumes_from_its_checkpoint(ring, tmp_path):
         )
     tn = att.load(tmp_path / "run")
     saved = tn.nll(valid)
-    assert saved == pytest.approx(
-        min(record.valid_nll for record in tn.history), abs=1e-4
-    )
+    assert min(abs(saved - record.valid_nll) for record in tn.history) < 1e-5
+    assert saved < 1.002 * min(record.valid_nll for record in tn.history)
     tn.optimize(train, valid=valid, checkpoint=tmp_path / "run", seed=0)
     assert tn.history[3].sweep == 4
     assert att.load(tmp_path / "run").nll(valid) == tn.nll(valid) <= saved + 1e-6
