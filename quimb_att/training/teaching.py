@@ -73,5 +73,7 @@ def train_teachers(trainer: Trainer, budget: Budget) -> list[Teacher]:
         part = budget.apart(constants.TEACHER_SHARE)
         if contest.start_over(own, part, Starts.linked):
             own.recipe.run(own, part)
-            teachers.append(Teacher(sites, Rooted.from_state(own.state)))
+            # One that stayed at its start knows less than the marginals of all rows.
+            if own.assess(constants.TOLERANCE) > constants.TOLERANCE:
+                teachers.append(Teacher(sites, Rooted.from_state(own.state)))
     return teachers
