@@ -10,6 +10,9 @@ memory, which no result should depend on, stand beside the code that they bound.
 TOLERANCE = 1e-3
 # Within this, a tree that was just rewired wins, since its information flows better.
 TIE = 5e-4
+# After a move that leaves this share of a bond's information, less these nats, it wins
+# unless it is clearly worse. Such a move mends a fault, and is no matter of noise.
+DECISIVE_SHARE, DECISIVE_NATS = 0.5, 0.02
 # A clear gain is past chance at this level, and past what two more sweeps may make up.
 CONFIDENCE, CLEAR_GAIN = 0.975, 2e-3
 # On true hidden trees, a wrong structure has scored up to 0.3% better than the true.
@@ -40,6 +43,9 @@ FEW_COPIES = 16
 # Unless independent columns would give this many. At 0.5, resamples of 6 bits were
 # memorised, and at 4 a copied column among 40 rows was missed.
 CHANCE_COPIES = 2
+# Or unless, among so many distinct rows, so many times as many lie one cell away.
+# Without that, the real repeats of 10 spins were held out whole, which cost 0.5%.
+CROWD_ROWS, CROWD = 100, 4
 
 # The prior.
 

@@ -76,23 +76,6 @@ class Rows:
         squares = np.square(self.weights * (values - self.mean(values)))
         return float((squares / self.observations).sum()) ** 0.5 / self.total
 
-    def without_copies(self, sizes: Sequence[int]) -> Rows:
-        """The rows with each repeat that may be a mere copy as no new observation.
-
-        A table given twice, or resampled, looks like one whose rows really recur. To
-        take it for that would memorise it, which is the worse mistake. So only many
-        repeats are believed, or those that independent columns would also give.
-        """
-        common = int(np.gcd.reduce(self.observations.astype(np.int64)))
-        common = common if common <= constants.FEW_COPIES and len(self) > 2 else 1
-        draws = self.observations / common
-        few = np.flatnonzero((draws > 1) & (draws <= constants.FEW_COPIES))
-        expected = np.full(len(few), np.log(draws.sum()))
-        for counts, states in zip(self.counts(sizes), self.codes[few].T, strict=True):
-            expected += np.log(np.append(smoothed_marginal(counts), 1))[states]
-        draws[few[expected < np.log(constants.CHANCE_COPIES)]] = 1
-        return Rows(self.codes, self.weights / common, draws)
-
     def _divided(self, taken: np.ndarray) -> tuple[Rows, Rows]:
         """What is left once so many observations of each row are taken, and those."""
         each = self.weights / self.observations

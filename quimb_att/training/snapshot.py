@@ -54,6 +54,8 @@ class Snapshot:
     def safely_beats(self, other: Snapshot, judges: Rows) -> bool:
         """Whether it gains, and is unlikely to be much worse on new rows."""
         gain, doubt = self._gain(other, judges)
+        if self.nll == math.inf:
+            return False
         # Very few judges may lack the rows that it has come to find unlikely.
         doubt += self.nll * constants.UNSEEN_ROWS / judges.evidence**2
         return gain > max(0.0, doubt - constants.SAFE_LOSS * self.nll)

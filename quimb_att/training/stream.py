@@ -14,6 +14,7 @@ import numpy as np
 from ..data import Reader, Schema
 from ..data.codes import piece_rows
 from ..data.weights import checked_counts, effective_weights
+from .repeats import without_copies
 from .rows import Rows
 
 # Rows are held if they have at most this many cells, a row's own weight included.
@@ -152,7 +153,7 @@ def read_rows(
     if pieces is not None:
         rows = Rows.merged(pieces)
         if counts is None:
-            rows = rows.without_copies(schema.sizes)
+            rows = without_copies(rows, schema.sizes)
         return rows, inside / total
     numbers = None
     if weights is not None:

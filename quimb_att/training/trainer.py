@@ -304,7 +304,7 @@ class Trainer:
         plan = plan._replace(rewire=plan.rewire and self.rewires)
         self._orders = plan, on_work
         self.walk.begin(self._on_new_batch())
-        self._sweeping, self._rewirings = True, 0
+        self._sweeping, self._rewirings, self._mended = True, 0, False
 
     def _step(self) -> bool:
         stale = self._batch_steps >= self.recipe.batch_interval
@@ -313,6 +313,9 @@ class Trainer:
         self._batch_steps += 1
         choice = self.walk.step(self._selection, self.held_bonds)
         rewired = choice is not None and choice.pairing > 0
+        if choice is not None and rewired:
+            bar = constants.DECISIVE_SHARE * choice.scores[0] - constants.DECISIVE_NATS
+            self._mended |= choice.scores[choice.pairing] < bar
         self._rewirings += rewired
         self._on_step()
         return rewired
@@ -432,6 +435,10 @@ class Trainer:
         lowest = math.inf if self.best is None else self.best.nll
         if lowest == math.inf or latest.nll < lowest * (1 + constants.TIE * ties_win):
             self.best = replace(latest, nll=min(latest.nll, lowest))
+        elif (
+            ties_win and self._mended and not self.clearly_prefers(self.leader, latest)
+        ):
+            self.best = latest
         return rooted
 
     def _record(

@@ -7,7 +7,7 @@ import numpy as np
 from common import load, parser, print_row
 
 import quimb_att as att
-from quimb_att.training import contest, schedule, stages
+from quimb_att.training import contest, schedule, stages, stream
 from quimb_att.training.ridge import Ridge
 from quimb_att.training.rows import Rows
 from quimb_att.training.snapshot import Snapshot
@@ -42,7 +42,7 @@ PATCHES = {
     "No relations": (rivals, "find_relations", nothing),
     "No classes": (contest, "try_classes", nothing),
     "No teachers": (schedule, "train_teachers", nothing),
-    "Copies believed": (Rows, "without_copies", lambda self, _: self),
+    "Copies believed": (stream, "without_copies", lambda rows, _: rows),
     "The start may not stay": (Snapshot, "safely_beats", lambda *_: True),
 }
 

@@ -100,7 +100,7 @@ def test_each_kernel_equals_its_twin(device, dtype, monkeypatch):
 
 @pytest.mark.parametrize("dtype", ["float64", "complex128"])
 def test_refinement_takes_the_same_steps(device, dtype, monkeypatch):
-    monkeypatch.setattr("quimb_att.training.refinement._RATE", 0.5)
+    monkeypatch.setattr("quimb_att.training.constants.RATE", 0.5)
     tn = skewed_tree([2, 3, 2, 5, 2, 2, 4, 2], 5, "random", dtype, 0)
     rows = Rows(tn.sample(400, seed=0).astype(np.int16), np.ones(400))
     tables = []
@@ -195,6 +195,7 @@ def test_default_training_finds_the_pairs_through_holes(device, monkeypatch):
         "constants.EPOCHS": 1,
         "constants.MOST_SWEEPS": 4,
         "constants.STRENGTHS": (1, 1),
+        "constants.NOISELESS_STRENGTH": 0.7,
         "filling._CHEAP_BOND": 1,
     }.items():
         monkeypatch.setattr(f"quimb_att.training.{name}", value)

@@ -241,7 +241,7 @@ def test_missing_cells_are_neither_dropped_nor_constant(ring):
 
 def test_validation_leaves_the_best_tree_and_a_second_call_continues(ring):
     train, valid = ring
-    tn = start(train).optimize(train, valid=valid, max_sweeps=1, seed=0)
+    tn = start(train).optimize(train, valid=valid, max_sweeps=1, batch_size=100, seed=0)
     early = tn.nll(valid)
     assert [record.sweep for record in tn.history] == [1]
     tn.optimize(train, valid=valid, seed=0)
