@@ -24,13 +24,13 @@ if options.mnist:
     train, test = (
         np.pad(file[k].reshape(-1, 28, 28) > 127, margin) for k in ("x_train", "x_test")
     )
-    bonds, sweeps = options.bonds or [2, 4, 6, 8, 10], 7
+    bonds, sweeps = options.bonds or [2, 4, 6, 8, 10], 10
 else:
     from sklearn.datasets import load_digits
 
     images = np.random.default_rng(0).permutation(load_digits().images > 7)
     train, test = images[:1500], images[1500:]
-    bonds, sweeps = options.bonds or [2, 4], 4
+    bonds, sweeps = options.bonds or [2, 4], 8
 side = train.shape[1]
 train, test = train[: options.rows].reshape(-1, side**2), test.reshape(-1, side**2)
 
@@ -55,13 +55,13 @@ for name, (structure, pixels) in models.items():
         tn = att.BornTree.from_data(
             train[:, pixels], structure=structure, max_bond=bond, seed=0
         )
-        # With no restart from a clustered tree, the moves alone find the structure.
+        # With no restart from a clustered tree, near and far moves find the structure.
         rewire = name.startswith("adaptive")
         tn.optimize(
             train[:, pixels],
             rewire=rewire,
             restart=False,
-            max_sweeps=sweeps * (4 if structure == "random" else 1),
+            max_sweeps=sweeps,
             seed=0,
         )
         nlls.append(tn.nll(test[:, pixels]))

@@ -16,6 +16,7 @@ import quimb_att as att
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("fasta", nargs="?", type=Path)
 parser.add_argument("newick", nargs="?", type=Path)
+parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--picture", default="phylogeny.png")
 options = parser.parse_args()
 
@@ -88,7 +89,8 @@ if options.fasta:
     names, bases, reference = read(options.fasta, options.newick)
 else:
     names, bases, reference = simulate(12, 1500, np.random.default_rng(0))
-tn = att.BornTree.from_data(bases, columns=4, seed=0).optimize(bases, seed=0)
+tn = att.BornTree.from_data(bases, columns=4, seed=options.seed)
+tn.optimize(bases, seed=options.seed)
 n, learned = len(names), [cut[0] for cut in tn.bipartitions().values()]
 for method, clades in (
     ("Born tree", learned),
@@ -96,4 +98,4 @@ for method, clades in (
 ):
     distance = len(splits(clades, n) ^ splits(reference, n))
     print(f"{method}: Robinson-Foulds distance {distance}, of at most {2 * (n - 3)}")
-tn.draw(labels=names, return_fig=True).savefig(options.picture, dpi=100)
+tn.draw(data=bases, labels=names, return_fig=True).savefig(options.picture, dpi=100)

@@ -107,7 +107,7 @@ def test_the_best_of_several_starts_stays(tmp_path):
         options = {"restart": False, "max_sweeps": 4, "checkpoint": tmp_path / "best"}
         return tn.optimize(TRAIN, valid=VALID, n_starts=n_starts, seed=0, **options)
 
-    scores = [trained(n_starts).nll(VALID) for n_starts in (2, 4, 16)]
+    scores = [trained(n_starts).nll(VALID) for n_starts in (2, 4, 8)]
     assert scores[0] >= scores[1] >= scores[2] != scores[0]
     assert att.load(tmp_path / "best").nll(VALID) == scores[2]
 

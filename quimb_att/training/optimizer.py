@@ -294,8 +294,7 @@ class BMIGuidedOptimizer:
                 self._working() as trainer,
             ):
                 if self._task.afresh:
-                    restart = trainer.rules.restart
-                    trainer.start_over(Starts.linked if restart else Starts.given)
+                    trainer.start_over(Starts.linked)
                 start = time.perf_counter() - self._reading_time
                 trainer.consider()
                 budget.reserve(_CLOSING_COST * (time.perf_counter() - start))

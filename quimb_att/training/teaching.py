@@ -24,20 +24,22 @@ from .trainer import Trainer
 _MOST_PAIRED, _PAIRED_CELLS = 512, 1 << 28
 
 
-def _least_seen(
+def _mostly_missing(
     rows: Rows, sizes: Sequence[int], rng: np.random.Generator
 ) -> np.ndarray:
-    """Each site's share of seen cells: in all rows, or in those with some one value."""
+    """Whether each site is: in all rows, or in those that have some one value."""
     shares = np.array([counts.sum() for counts in rows.counts(sizes)]) / rows.total
+    rare = shares < constants.RARE_SHARE
     if len(sizes) > _MOST_PAIRED:
-        return shares
+        return rare
     rows = rows.batch(_PAIRED_CELLS // len(sizes) ** 2, rng)
     totals = np.concatenate(rows.counts(sizes))
-    common = totals * rows.evidence >= constants.RARE_AMONG * rows.total
+    least = constants.TEACHER_ROWS * rows.total / rows.evidence
     for site in np.flatnonzero((rows.codes < 0).any(0)):
-        holes = np.concatenate(rows[rows.codes[:, site] < 0].counts(sizes))
-        shares[site] = np.min(1 - holes[common] / totals[common], initial=shares[site])
-    return shares
+        seen = totals - np.concatenate(rows[rows.codes[:, site] < 0].counts(sizes))
+        # Where it is never seen, there is nothing to learn.
+        rare[site] |= ((seen >= least) & (seen < constants.RARE_AMONG * totals)).any()
+    return rare
 
 
 def rarely_seen(
@@ -48,7 +50,7 @@ def rarely_seen(
         return
     seen, draws, least = rows.codes >= 0, rows.observations, constants.TEACHER_ROWS
     counts = np.einsum("r,rs->s", draws, seen)
-    rare = np.flatnonzero(_least_seen(rows, sizes, rng) < constants.RARE_SHARE)
+    rare = np.flatnonzero(_mostly_missing(rows, sizes, rng))
     rare = np.array(sorted(rare[counts[rare] >= least], key=counts.__getitem__), int)
     for _ in range(constants.MOST_TEACHERS):
         if not len(rare):

@@ -63,6 +63,7 @@ def generated(rng):
         "classes": np.split(known.many_classes(5120, rng), 2),
         "hidden": np.split(known.hidden_tree(64, 4000, rng)[0], [1000]),
         "ring": np.split(ring, 2),
+        "60 rows": np.split(att.datasets.ising_ring(12, 5060, 0.7, seed=rng), [60]),
     }
     return {name: (train, None, test) for name, (train, test) in pairs.items()}
 
