@@ -18,12 +18,13 @@ from ..tree.state import TreeState
 from ..tree.truncation import Truncation
 from . import constants, schedule
 from .history import Budget, OnWork
+from .recipe import Plan, Recipe
 from .ridge import Ridge
 from .rows import Rows
 from .rules import Rules
 from .snapshot import Snapshot
 from .solver import ConjugateGradients
-from .trainer import Plan, Recipe, Trainer
+from .trainer import Trainer
 
 # A sweep's rows: as many as keep its messages within this many entries, within bounds.
 _MESSAGE_ENTRIES, _LEAST_ROWS, _MOST_ROWS = 1 << 26, 1024, 16384

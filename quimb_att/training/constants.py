@@ -108,7 +108,7 @@ START_SHARE, TEACHER_SHARE = 0.5, 0.1
 # An incomplete row gets up to so many fillings, until there are about so many in all.
 FILLINGS, FILLED_ROWS = 8, 8192
 # A column needs a teacher if less than this share of it is seen: overall, or among the
-# rows that have one value, where a teacher costs a whole run. Above it, a few sweeps do.
+# rows that have one value, where a teacher costs a whole run. Else a few sweeps do.
 RARE_SHARE, RARE_AMONG = 0.35, 0.15
 # A teacher needs so many rows. Each costs a run, so their number is bounded.
 TEACHER_ROWS, MOST_TEACHERS = 10, 4

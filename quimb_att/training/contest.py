@@ -14,22 +14,32 @@ import autoray as ar
 from ..tree.state import TreeState
 from . import constants, stages
 from .history import Budget
+from .recipe import Plan
 from .snapshot import Snapshot
 from .starts.couplings import Couplings
+from .starts.grafting import regrafting_cost
 from .starts.rivals import Start, Starts
-from .trainer import Plan, Trainer
+from .trainer import Trainer
 
 # Beside its couplings, a start takes as long as this many multiply-adds an entry.
 _START_COST = 2000
+# The search for a rival start takes up to about 2 ms a site.
+_SEARCH_COST = 3e7
 # The sweeps of one trial, and the fewest that must be left to go on with its winner.
 _TRIAL_SWEEPS, _SWEEPS_AFTER = 2, 3
 _STANDING = (Starts.given, Starts.constrained, Starts.hidden, Starts.linked)
 
 
-def _has_time(trainer: Trainer, budget: Budget) -> bool:
-    cost = Couplings.cost(trainer.task.sizes, len(trainer.rows))
+def _has_time(trainer: Trainer, budget: Budget, cost: float = 0.0) -> bool:
+    cost += Couplings.cost(trainer.task.sizes, len(trainer.rows))
+    cost += regrafting_cost(len(trainer.task.sizes))
     cost += _START_COST * sum(map(ar.size, trainer.state.tensors))
     return budget.affords(cost * (1 + len(trainer.folds)) / constants.START_SHARE)
+
+
+def has_time_to_search(trainer: Trainer, budget: Budget) -> bool:
+    """For relations, a hidden tree or classes, none of which can be cut short."""
+    return _has_time(trainer, budget, _SEARCH_COST * len(trainer.task.sizes))
 
 
 def start_over(trainer: Trainer, budget: Budget, start: Start) -> bool:
@@ -70,7 +80,7 @@ def choose_start(trainer: Trainer, budget: Budget) -> Start:
     for start in _rivals(trainer):
         if budget.sweeps < _TRIAL_SWEEPS + _SWEEPS_AFTER:
             break
-        if not start_over(trainer, budget, start):
+        if not (has_time_to_search(trainer, budget) and trainer.start_over(start)):
             continue
         rival = _try_out(trainer, budget)
         if start is not Starts.linked:
@@ -101,7 +111,7 @@ def try_classes(trainer: Trainer, budget: Budget) -> bool:
     since a sweep then has more entries to fit than rows.
     """
     holder, judges = trainer.leader, trainer.judges
-    if trainer.rules.frozen or budget.spent or not _has_time(trainer, budget):
+    if trainer.rules.frozen or budget.spent or not has_time_to_search(trainer, budget):
         return False
     assert judges is not None
     logs = trainer.judged(lambda member, codes: member.starts.classes.log_prob(codes))

@@ -23,11 +23,12 @@ from .checkpoint import Checkpoint
 from .history import Budget, Record, progress_bar
 from .options import Callback, TrainingOptions
 from .paper import BATCH_INTERVAL, PaperRecipe
+from .recipe import Recipe
 from .rules import Rules
 from .snapshot import Snapshot
 from .starts.rivals import Starts
 from .task import Guide, Task
-from .trainer import Recipe, Trainer
+from .trainer import Trainer
 
 if TYPE_CHECKING:
     from tqdm import tqdm

@@ -17,9 +17,10 @@ from ..tree.random import feasible_sizes, n_entries
 from ..tree.state import TreeState, to_front
 from ..tree.truncation import Truncation
 from .history import Budget, OnWork
+from .recipe import Plan, Recipe
 from .rows import Rows
 from .rules import Rules
-from .trainer import Plan, Recipe, Trainer
+from .trainer import Trainer
 
 # Ten updates of each of a split's two tensors.
 _UPDATES = 2 * 10

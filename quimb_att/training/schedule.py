@@ -33,44 +33,41 @@ def _begin(trainer: Trainer, budget: Budget) -> None:
         contest.start_over(trainer, budget, contest.own_start(trainer))
 
 
-def _select(trainer: Trainer, budget: Budget) -> bool:
-    """Find the structure, the strength and the tensors that the judges like best.
-
-    Returns whether that is a mixture of products, as it was made.
-    """
-    batched, guide = trainer.sweep_rows < len(trainer.rows), trainer.task.guide
+def _select(trainer: Trainer, budget: Budget) -> None:
+    """Find the structure, the strength and the tensors that the judges like best."""
+    rules, guide, fresh = trainer.rules, trainer.task.guide, not trainer.warm
+    batched = trainer.sweep_rows < len(trainer.rows)
     sweeps = budget.part(constants.BATCHED_SHARE if batched else constants.SWEEPS_SHARE)
-    most: float = max(
+    usual = max(
         constants.STAGE_SWEEPS, constants.STAGE_STEPS // len(trainer.task.sizes)
     )
-    most = math.inf if budget.limited else most
-    start, fresh = None, not trainer.warm
+    most = math.inf if budget.limited else usual
+
+    start = None
     if fresh:
         start = guide.start if guide else contest.choose_start(trainer, sweeps)
     # Mutual information can part true neighbours, so a tested structure is held.
-    by_bmi = trainer.rewires and trainer.rules.score is NAMED_SCORES["bmi"]
-    trainer.hold_structure(by_bmi and start in (None, Starts.given, Starts.hidden))
+    by_bmi = trainer.rewires and rules.score is NAMED_SCORES["bmi"]
+    if by_bmi and start in (None, Starts.given, Starts.hidden):
+        trainer.hold_structure(contest.has_time_to_search(trainer, budget))
     share = 0.5 if trainer.held_bonds else 1.0
     settle = stages.settle_past if fresh and trainer.rewires else stages.settle
     settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
     trainer.return_to_best()
+
     classed = guide is None or guide.classed
     classed = classed and contest.try_classes(trainer, sweeps.part(1.0, most))
     if guide is None and not classed:
         if trainer.held_bonds:
             stages.try_rewiring(trainer, sweeps.part(1.0, most))
         stages.search_strength(trainer, sweeps.part(1.0, 2 * most))
-    if not classed and len(trainer.state.topology.bonds) > len(
-        trainer.rules.frozen.bonds
-    ):
+    if not classed and len(trainer.state.topology.bonds) > len(rules.frozen.bonds):
         stages.prune(trainer, budget.part(1.0, budget.sweeps - 1))
         noiseless = guide is None and trainer.strength < constants.NOISELESS_STRENGTH
         if (batched or noiseless) and not trainer.folds:
             stages.refine(trainer, budget)
-    trainer.conclude(
-        Guide(start or contest.own_start(trainer), trainer.strength, classed)
-    )
-    return classed
+    start = start or contest.own_start(trainer)
+    trainer.conclude(Guide(start, trainer.strength, classed))
 
 
 @contextlib.contextmanager
@@ -86,7 +83,11 @@ def _no_worse_than_start(trainer: Trainer) -> Iterator[Snapshot]:
         yield start
     finally:
         assert trainer.judges is not None
-        safe = flattered or trainer.leader.safely_beats(start, trainer.judges)
+        if trainer.task.valid is not None:
+            # The user's own judges have the last word, however few they are.
+            safe = trainer.leader.nll <= start.nll
+        else:
+            safe = flattered or trainer.leader.safely_beats(start, trainer.judges)
         trainer.return_to(trainer.leader if safe else start)
 
 

@@ -8,8 +8,9 @@ from ..tree.rooted import Rooted
 from ..tree.state import TreeState
 from . import constants
 from .history import Budget
+from .recipe import Plan
 from .refinement import BATCH
-from .trainer import Plan, Trainer
+from .trainer import Trainer
 
 
 def _gained(before: float, after: float) -> bool:

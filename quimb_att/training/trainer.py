@@ -6,7 +6,6 @@ import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
 
 import autoray as ar
 import numpy as np
@@ -15,7 +14,7 @@ from ..backends import hosted
 from ..data.codes import piece_rows
 from ..inference.likelihood import log_prob
 from ..search.objective import Objective
-from ..search.scores import Selection, is_users
+from ..search.scores import is_users
 from ..search.walk import Walk
 from ..tree.moves import compress
 from ..tree.rooted import Rooted
@@ -24,6 +23,7 @@ from ..tree.truncation import Truncation
 from . import constants
 from .filling import Filler, Teacher, taught
 from .history import Budget, History, OnWork, Record, TimeUp
+from .recipe import Plan, Recipe
 from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
 from .rows import Rows, smoothed_marginal
@@ -37,50 +37,6 @@ from .task import Guide, Split, Task
 _REFINING_COST = 10_000
 # The training NLL is taken on at most this many rows, or fewer if they have holes.
 _SCORED_ROWS, _SCORED_PARTIAL_ROWS = 16384, 1024
-
-
-class Plan(NamedTuple):
-    """What one sweep may do. A recipe reads the parts that it has a use for.
-
-    A ``gentle`` sweep fits each tensor only a little.
-    """
-
-    rewire: bool = True
-    grow: bool = True
-    gentle: bool = False
-
-
-class Recipe(Protocol):
-    """A way to train: the default, or the paper's.
-
-    Attributes
-    ----------
-    revisit, most_entries
-        As in ``Walk``.
-    batch_interval : float
-        The most steps on one batch. Every sweep also starts on a new one.
-    first_strength : float
-        Of the ridge, for an untrained tree. Zero if the recipe has none.
-    """
-
-    revisit: bool
-    most_entries: int
-    batch_interval: float
-    first_strength: float
-
-    def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
-        """``state`` in the precision to work in, or an error if it is too large."""
-
-    def batch_rows(self, state: TreeState, n_rows: int) -> int:
-        """How many distinct rows a sweep takes, unless the user has said."""
-
-    def sweep(
-        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: OnWork
-    ) -> tuple[Objective, Selection | None]:
-        """What a sweep on ``batch`` improves, and how it rewires."""
-
-    def run(self, trainer: Trainer, budget: Budget) -> Snapshot | None:
-        """Train to the end. Returns the best tree on the task's judging rows."""
 
 
 class Trainer:
@@ -105,7 +61,7 @@ class Trainer:
     held_bonds : set of int
         They are fitted, but not rewired.
     conclusion : Guide or None
-        What a whole run has found to suit them.
+        What a whole run has found to suit the rows.
     strength : float
         Of the ridge in the next sweep.
     latest_nll : float

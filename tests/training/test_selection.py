@@ -34,6 +34,13 @@ def test_a_few_rows_still_show_a_strong_link():
     assert tn.marginal(1, given={0: 1})[1] > 0.8
 
 
+def test_a_tiny_validation_set_does_not_keep_a_large_table_untrained():
+    rows = noisy_copy(2000, np.random.default_rng(0))
+    valid = rows[rows[:, 0] == rows[:, 1]][:3]
+    tn = att.BornTree.from_data(rows, seed=0).optimize(rows, valid=valid, seed=0)
+    assert tn.marginal(1, given={0: 1})[1] > 0.9
+
+
 @pytest.mark.parametrize("times", [2, 10])
 def test_a_table_given_several_times_is_the_table(times):
     again = fit(np.tile(TRAIN, (times, 1)))

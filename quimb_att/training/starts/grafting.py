@@ -30,6 +30,15 @@ def edge_cuts(topology: Topology, links: np.ndarray) -> np.ndarray:
     return cuts
 
 
+def _hot_passes(n: int) -> int:
+    return min(constants.GRAFTING_PASSES, constants.GRAFTING_WORK // n**2)
+
+
+def regrafting_cost(n: int) -> float:
+    """Roughly the work of `regraft` on ``n`` sites, in complex multiply-adds."""
+    return 400 * n**2 * (_hot_passes(n) + 5) * (n <= _MOST_SITES)
+
+
 def regraft(
     topology: Topology, links: sparse.csr_array, chance: float, rng: np.random.Generator
 ) -> Topology:
@@ -47,7 +56,7 @@ def regraft(
     cuts, legs = edge_cuts(topology, table), np.array(topology.legs)
     ends = np.array([[*nodes, NO_NODE][:2] for nodes in topology.ends])
     space = np.empty((len(ends), 3), np.intp), np.empty((2, len(ends)))
-    hot = min(constants.GRAFTING_PASSES, constants.GRAFTING_WORK // n**2)
+    hot = _hot_passes(n)
     for count in range(hot + constants.GRAFTING_PASSES):
         edges = rng.permutation(len(ends))
         heat = constants.GRAFTING_HEAT * max(0, 1 - count / max(hot, 1))

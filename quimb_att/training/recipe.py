@@ -1,0 +1,60 @@
+"""What a way to train must supply."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from ..search.objective import Objective
+from ..search.scores import Selection
+from ..tree.state import TreeState
+from .history import Budget, OnWork
+from .rows import Rows
+from .rules import Rules
+from .snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from .trainer import Trainer
+
+
+class Plan(NamedTuple):
+    """What one sweep may do. A recipe reads the parts that it has a use for.
+
+    A ``gentle`` sweep fits each tensor only a little.
+    """
+
+    rewire: bool = True
+    grow: bool = True
+    gentle: bool = False
+
+
+class Recipe(Protocol):
+    """A way to train: the default, or the paper's.
+
+    Attributes
+    ----------
+    revisit, most_entries
+        As in ``Walk``.
+    batch_interval : float
+        The most steps on one batch. Every sweep also starts on a new one.
+    first_strength : float
+        Of the ridge, for an untrained tree. Zero if the recipe has none.
+    """
+
+    revisit: bool
+    most_entries: int
+    batch_interval: float
+    first_strength: float
+
+    def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
+        """``state`` in the precision to work in, or an error if it is too large."""
+
+    def batch_rows(self, state: TreeState, n_rows: int) -> int:
+        """How many distinct rows a sweep takes, unless the user has said."""
+
+    def sweep(
+        self, trainer: Trainer, batch: Rows, plan: Plan, on_work: OnWork
+    ) -> tuple[Objective, Selection | None]:
+        """What a sweep on ``batch`` improves, and how it rewires."""
+
+    def run(self, trainer: Trainer, budget: Budget) -> Snapshot | None:
+        """Train to the end. Returns the best tree on the task's judging rows."""
