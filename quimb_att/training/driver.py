@@ -164,17 +164,13 @@ class _Runs:
 
     def weights(self) -> np.ndarray:
         """For all the trees, of which the first few have had a run."""
-        weights, done = (
-            np.repeat(1 / np.array(self._levels), self._levels),
-            len(self._best),
-        )
+        weights = np.repeat(1 / np.array(self._levels), self._levels)
+        done = len(self._best)
         weights[:done] = np.maximum(self._shares[:done], _UNTRAINED)
         weights *= [1.0 if tree.history else _UNTRAINED for tree in self._trees]
         if len(weights) > 1 and (judges := self._task.judges) is not None:
-            logs, own = (
-                np.array([outcome.logs for outcome in self._best]),
-                weights[:done],
-            )
+            logs = np.array([outcome.logs for outcome in self._best])
+            own = weights[:done]
             own[:] = own.sum() * mixture_weights(logs, judges.weights, own)
         return weights / weights.sum()
 

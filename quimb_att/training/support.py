@@ -119,9 +119,6 @@ def split_support(
     found = {b: _by_correlation(quartets, b, factors) for b in state.topology.bonds}
     found |= dict.fromkeys(_contradicted(quartets), 0.0)
     unclear = [bond for bond, value in found.items() if value is None]
-    rest = (
-        _by_information(state.normalised(), unclear, quartets.rows, rng)
-        if unclear
-        else {}
-    )
-    return {b: rest[b] if value is None else value for b, value in found.items()}
+    if unclear:
+        found |= _by_information(state.normalised(), unclear, quartets.rows, rng)
+    return {bond: value or 0.0 for bond, value in found.items()}

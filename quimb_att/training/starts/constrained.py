@@ -88,9 +88,8 @@ def constrained(
             state.canonize()
             compress(state, limits)
     # Noise leaves no row impossible, and gives a complex tree its phases.
-    state.tensors = [
-        (tensor + gaussian(tensor.shape, dtype, rng) * scale).astype(dtype)
-        for tensor in state.tensors
-        for scale in [constants.START_NOISE * np.sqrt(np.mean(abs(tensor) ** 2))]
-    ]
+    for node, tensor in enumerate(state.tensors):
+        scale = constants.START_NOISE * np.sqrt(np.mean(abs(tensor) ** 2))
+        noise = gaussian(tensor.shape, dtype, rng) * scale
+        state.tensors[node] = (tensor + noise).astype(dtype)
     return state.salvaged()

@@ -91,9 +91,8 @@ class Starts:
     def constrained(self) -> TreeState | None:
         """A state that obeys the rows' parities and sums."""
         rows, rng, states = self._rows, self._rng, self._task.states
-        if len(states) <= MIN_LEAVES or not (
-            found := find_relations(rows, states, rng)
-        ):
+        found = find_relations(rows, states, rng) if len(states) > MIN_LEAVES else []
+        if not found:
             return None
         links = self._couplings.links() + relation_links(found, len(states))
         state = self.product_on(self._shaped(links))
