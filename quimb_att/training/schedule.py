@@ -107,9 +107,9 @@ def _take_in(trainer: Trainer, budget: Budget, chosen: Snapshot) -> None:
     if found.classed:
         trainer.go_on_from(contest.classed)
         return
+    before, nll = trainer.state.copy(), trainer.nll()
     if found.start is Starts.hidden and trainer.held_bonds:
         trainer.go_on_from(_on_hidden_tree)
-    before, nll = trainer.state.copy(), trainer.nll()
     if chosen.refined_steps or trainer.sweep_rows < len(trainer.rows):
         steps = chosen.refined_steps or stages.refinement_steps(trainer) // 4
         trainer.refine(steps, budget.part(constants.REFINING_SHARE))

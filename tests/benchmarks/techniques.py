@@ -39,7 +39,7 @@ PATCHES = {
     "No pruning": (stages, "prune", nothing),
     "No refinement": (stages, "refine", nothing),
     "No hidden tree": (rivals.Starts, "hidden_topology", nothing),
-    "No relations": (rivals, "find_relations", nothing),
+    "No relations": (rivals, "find_relations", lambda *_: []),
     "No classes": (contest, "try_classes", nothing),
     "No teachers": (schedule, "train_teachers", nothing),
     "Copies believed": (stream, "without_copies", lambda rows, _: rows),

@@ -21,7 +21,7 @@ from .couplings import Couplings
 from .grafting import regraft
 from .product import clustered, product_state
 from .quartets import hidden_tree, tested_bonds
-from .relations import find_relations
+from .relations import Relation, find_relations
 
 # The rows that show which values the parts of a sum take.
 _SUMMED_ROWS = 16384
@@ -64,8 +64,16 @@ class Starts:
     def _linked(self) -> Topology:
         return self._shaped(self._couplings.links())
 
-    def product_on(self, topology: Topology) -> TreeState:
-        setting = self._couplings, self._rules.max_bond, self._dtype, self._rng
+    @functools.cached_property
+    def _relations(self) -> list[Relation]:
+        states = self._task.states
+        few = len(states) <= MIN_LEAVES
+        return [] if few else find_relations(self._rows, states, self._rng)
+
+    def product_on(self, topology: Topology, spare: int = 1) -> TreeState:
+        """Its bonds leave room to become ``spare`` times as large."""
+        max_bond = max(1, self._rules.max_bond // spare)
+        setting = self._couplings, max_bond, self._dtype, self._rng
         return product_state(topology.copy(), *setting)
 
     def given(self) -> TreeState:
@@ -84,6 +92,9 @@ class Starts:
 
     def hidden(self) -> TreeState | None:
         """That product, on the tree of hidden variables."""
+        # The four-point test sees only pairs, so it would misplace a parity's bits.
+        if any(relation.modulus == 2 for relation in self._relations):
+            return None
         guess = self._topology if self._rules.clustered else self._linked
         topology = self.hidden_topology(guess)
         return None if topology is None else self.product_on(topology)
@@ -91,11 +102,10 @@ class Starts:
     def constrained(self) -> TreeState | None:
         """A state that obeys the rows' parities and sums."""
         rows, rng, states = self._rows, self._rng, self._task.states
-        found = find_relations(rows, states, rng) if len(states) > MIN_LEAVES else []
-        if not found:
+        if not (found := self._relations):
             return None
         links = self._couplings.links() + relation_links(found, len(states))
-        state = self.product_on(self._shaped(links))
+        state = self.product_on(self._shaped(links), spare=2)
         codes = rows.batch(_SUMMED_ROWS, rng).codes
         return constrained(state, found, codes, self._rules.max_bond, rng)
 
