@@ -105,8 +105,11 @@ def test_a_noisy_parity_is_learned_among_other_columns():
     rng = np.random.default_rng(0)
     parity = checksum(4000, rng)
     parity[:, 0] ^= rng.random(4000) < 0.05
-    drawn = fit(np.c_[parity, hidden_tree(8, 4000, 0)[0]]).sample(4000, seed=0)
-    assert (drawn[:, :12].sum(1) % 2).mean() == pytest.approx(0.05, abs=0.02)
+    tn = fit(np.c_[parity, hidden_tree(8, 4000, 0)[0]])
+    odd = np.indices([2] * 12).sum(0) % 2
+    truth = np.where(odd, 0.05, 0.95) / 2**11
+    # Missing the parity would cost 0.49 nats.
+    assert (truth * np.log(truth / tn.marginal(range(12)))).sum() < 0.05
 
 
 def test_a_fixed_number_of_ones_is_learned():
