@@ -80,7 +80,7 @@ class BornMixture(Saved, Queries):
         ----------
         data : array_like or data frame
         n_trees : int, optional
-            By default as many as make eight levels: from 8 for few rows, up to 34.
+            By default as many as make ten levels: from 10 for few rows, up to 31.
         seed : int or numpy.random.Generator, optional
         **options
             As in :meth:`BornTree.from_data`.
