@@ -34,8 +34,9 @@ from .search import sweeps
 from .training.driver import train
 from .training.history import Record
 from .training.options import TrainingOptions
+from .training.rows import Rows
 from .training.starts.product import is_clustered, starting_states
-from .training.stream import read_rows
+from .training.stream import Stream, read_rows
 from .training.support import split_support
 from .tree.network import (
     NotATreeError,
@@ -119,7 +120,7 @@ class BornTree(Saved, Queries, TreeVector):
         seed : int or numpy.random.Generator, optional
         """
         options = structure, max_bond, dtype, columns, weights, counts, seed
-        return next(cls._starts(data, *options))
+        return next(cls._starts(data, *options))[0]
 
     @classmethod
     def _starts(
@@ -132,8 +133,8 @@ class BornTree(Saved, Queries, TreeVector):
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         seed: Seed = None,
-    ) -> Iterator[Self]:
-        """The starting tree, and then others for a mixture."""
+    ) -> Iterator[tuple[Self, Rows | Stream]]:
+        """The starting tree, then others for a mixture, each with the rows read."""
         limit = None if max_bond is None else check_bond("max_bond", max_bond)
         dtype = None if dtype is None else check_dtype(dtype)
         schema = Schema.infer(data, columns=columns)
@@ -142,7 +143,7 @@ class BornTree(Saved, Queries, TreeVector):
         for state in starting_states(rows, schema, structure, limit, dtype, rng):
             tn = cls._adopt(build_network(state, schema.sites), schema, (), limit)
             tn._clustered = is_clustered(structure)
-            yield tn
+            yield tn, rows
 
     @classmethod
     def rand(
@@ -279,21 +280,29 @@ class BornTree(Saved, Queries, TreeVector):
         """
         forest, rng = self._forest(), np.random.default_rng(seed)
         if data is None:
-            pieces = (
+            pieces: Iterable[np.ndarray] = (
                 forest.sample(rows.stop - rows.start, {}, rng)
                 for rows in spans(check_count("n_samples", n_samples), self.nsites)
             )
         else:
-            reader = Reader(self.schema, data)
-            pieces = (forest.complete(piece.codes, rng) for _, piece in reader)
-        with serial_blas():
-            moments = edge_information(forest.trees[0], pieces)
-        first = 0 if include_sites else self.nsites
-        inds = read_layout(self).inds
-        mean, error = (
-            dict(zip(inds[first:], m[first:].tolist(), strict=False)) for m in moments
-        )
+            pieces = self._completed(data, rng)
+        mean, error = self._information(pieces, include_sites)
         return (mean, error) if return_error else mean
+
+    def _completed(self, data: Any, rng: np.random.Generator) -> Iterable[np.ndarray]:
+        forest, reader = self._forest(), Reader(self.schema, data)
+        return (forest.complete(piece.codes, rng) for _, piece in reader)
+
+    def _information(
+        self, pieces: Iterable[np.ndarray], include_sites: bool
+    ) -> list[dict[str, float]]:
+        """Each edge's mean on these complete rows, and its standard error."""
+        with serial_blas():
+            moments = edge_information(self._rooted(), pieces)
+        first, inds = 0 if include_sites else self.nsites, read_layout(self).inds
+        return [
+            dict(zip(inds[first:], m[first:].tolist(), strict=False)) for m in moments
+        ]
 
     def bond_support(
         self,
@@ -362,18 +371,15 @@ class BornTree(Saved, Queries, TreeVector):
             ``groups``, ``labels``, ``support``, ``order``, ``cmap``, ``ax`` and all of
             quimb's. See :func:`quimb_att.drawing.draw_tree`.
         """
-        values = None
+        values, rng = None, np.random.default_rng(0)
         with contextlib.suppress(NotATreeError):
+            codes = self._forest().sample(_PICTURE_SAMPLES, {}, rng)
             if "order" not in options:
-                codes = self._forest().sample(
-                    _PICTURE_SAMPLES, {}, np.random.default_rng(0)
-                )
                 leaves = related_order(read_layout(self).topology, codes)
                 options["order"] = [self.sites[i] for i in leaves if i < self.nsites]
             if options.get("get") is None:
-                values = self.bond_mutual_information(
-                    data, n_samples=_PICTURE_SAMPLES, include_sites=True, seed=0
-                )
+                pieces = [codes] if data is None else self._completed(data, rng)
+                values = self._information(pieces, include_sites=True)[0]
                 if data is not None and "support" not in options:
                     options["support"] = self.bond_support(data, seed=0)
         return drawing.draw_tree(self, values, color, **options)

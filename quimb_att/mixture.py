@@ -20,7 +20,6 @@ from .queries import Queries
 from .training.driver import train
 from .training.levels import plan_levels
 from .training.options import TrainingOptions
-from .training.stream import read_rows
 
 # Training makes most starts anew on their own rows, so the rest can be copies.
 _MADE_STARTS = 4
@@ -88,11 +87,10 @@ class BornMixture(Saved, Queries):
         if n_trees is not None:
             check_count("n_trees", n_trees)
         starts = BornTree._starts(data, seed=seed, **options)
-        first = next(starts)
-        given = options.get("weights"), options.get("counts")
-        rows, _ = read_rows(first.schema, data, *given)
+        first, rows = next(starts)
         levels = plan_levels(rows, first.schema.sizes, n_trees)
-        made = [first, *itertools.islice(starts, min(sum(levels), _MADE_STARTS) - 1)]
+        others = itertools.islice(starts, min(sum(levels), _MADE_STARTS) - 1)
+        made = [first, *(tree for tree, _ in others)]
         trees = [made[i % len(made)].copy() for i in range(sum(levels))]
         return cls(trees, None, levels)
 

@@ -124,8 +124,7 @@ class DefaultRecipe(Recipe):
     ) -> tuple[Likelihood, Selection | None]:
         rules, rng = trainer.rules, trainer.rng
         ridge = Ridge(trainer.strength, trainer.sweep_total)
-        passes = constants.GENTLE_PASSES if plan.gentle else constants.PASSES
-        solver = ConjugateGradients(ridge, passes, on_work)
+        solver = ConjugateGradients(ridge, constants.PASSES, on_work)
         batch = batch.smoothed(trainer.task.states, rng)
         like = trainer.state.tensors[0]
         rows = Batch.of(

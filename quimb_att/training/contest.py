@@ -25,8 +25,8 @@ from .trainer import Trainer
 _START_COST = 2000
 # The search for a rival start takes up to about 2 ms a site.
 _SEARCH_COST = 3e7
-# The sweeps of one trial, and the fewest that must be left to go on with its winner.
-_TRIAL_SWEEPS, _SWEEPS_AFTER = 2, 3
+# The fewest sweeps that must be left after a trial, to go on with its winner.
+_SWEEPS_AFTER = 3
 _STANDING = (Starts.given, Starts.constrained, Starts.hidden, Starts.linked)
 
 
@@ -63,22 +63,19 @@ def _rivals(trainer: Trainer) -> list[Start]:
 
 
 def _try_out(trainer: Trainer, budget: Budget) -> Snapshot:
-    """Two sweeps, on small bonds: where they are ample, any structure fits."""
-    stages.warm_up(trainer, budget)
-    gentle = trainer.latest
-    if not budget.spent:
-        trainer.sweep(budget, Plan(rewire=False))
-    return min(trainer.latest, gentle, key=lambda snapshot: snapshot.nll)
+    """One sweep, on small bonds: where they are ample, any structure fits."""
+    stages.sweep(trainer, budget, Plan(rewire=False))
+    return trainer.jury.latest
 
 
 def choose_start(trainer: Trainer, budget: Budget) -> Start:
     """Try the trainer's own start and then each rival, and go on from the winner."""
     winner = own_start(trainer)
-    if budget.sweeps < 2 * _TRIAL_SWEEPS + _SWEEPS_AFTER:
+    if budget.sweeps < 2 + _SWEEPS_AFTER:
         return winner
     holder, lead = _try_out(trainer, budget), constants.CLEAR_GAIN
     for start in _rivals(trainer):
-        if budget.sweeps < _TRIAL_SWEEPS + _SWEEPS_AFTER:
+        if budget.sweeps < 1 + _SWEEPS_AFTER:
             break
         if not (has_time_to_search(trainer, budget) and trainer.start_over(start)):
             continue
@@ -90,9 +87,9 @@ def choose_start(trainer: Trainer, budget: Budget) -> Start:
                 else constants.CLEAR_GAIN
             )
         if _STANDING.index(start) < _STANDING.index(winner):
-            wins = not trainer.clearly_prefers(holder, rival, lead)
+            wins = not trainer.jury.clearly_prefers(holder, rival, lead)
         else:
-            wins = trainer.clearly_prefers(rival, holder, lead)
+            wins = trainer.jury.clearly_prefers(rival, holder, lead)
         if wins:
             winner, holder = start, rival
     trainer.return_to(holder)
@@ -110,18 +107,20 @@ def try_classes(trainer: Trainer, budget: Budget) -> bool:
     Returns whether that wins as it was made. With many small classes it often does,
     since a sweep then has more entries to fit than rows.
     """
-    holder, judges = trainer.leader, trainer.judges
+    holder, judges = trainer.jury.leader, trainer.jury.judges
     if trainer.rules.frozen or budget.spent or not has_time_to_search(trainer, budget):
         return False
     assert judges is not None
     logs = trainer.judged(lambda member, codes: member.starts.classes.log_prob(codes))
     mixture = replace(holder, logs=logs, nll=-judges.mean(logs))
-    if not (trainer.clearly_prefers(mixture, holder) and trainer.go_on_from(classed)):
+    if not (
+        trainer.jury.clearly_prefers(mixture, holder) and trainer.go_on_from(classed)
+    ):
         return False
     trainer.consider()
-    made = trainer.leader
+    made = trainer.jury.leader
     trainer.sweep(budget, Plan(rewire=False, grow=False))
-    if trainer.leader is not made:
+    if trainer.jury.leader is not made:
         stages.converge(trainer, budget)
     trainer.return_to_best()
-    return trainer.leader is made and made is not holder
+    return trainer.jury.leader is made and made is not holder

@@ -149,9 +149,9 @@ class BMIGuidedOptimizer:
         default. With a ``batch_size``, a new batch is drawn for each sweep, and after
         every ``batch_interval`` steps of it. ``options`` are the class's own.
         """
-        rate = check_positive("learning_rate", learning_rate)
-        cap = check_bond("max_bond", max_bond)
-        options |= {"learning_rate": rate, "max_bond": cap}
+        # None would mean the default recipe, or no cap.
+        options["learning_rate"] = check_positive("learning_rate", learning_rate)
+        options["max_bond"] = check_bond("max_bond", max_bond)
         return cls(tn, data, batch_interval=batch_interval, **options)
 
     @property
@@ -162,7 +162,7 @@ class BMIGuidedOptimizer:
     @property
     def best(self) -> BornTree:
         """A copy of the best tree on validation rows so far, or else the latest."""
-        return self._copy_holding(self._trainer.best)
+        return self._copy_holding(self._trainer.jury.best)
 
     @property
     def chosen(self) -> BornTree:

@@ -103,6 +103,6 @@ class PaperRecipe(Recipe):
             if budget.spent or waited >= _PATIENCE:
                 return
             trainer.sweep(budget)
-            if trainer.judges is not None or not limited:
+            if trainer.jury.judges is not None or not limited:
                 waited = 0 if trainer.latest_nll < lowest - _LEAST_GAIN else waited + 1
                 lowest = min(lowest, trainer.latest_nll)

@@ -17,14 +17,10 @@ if TYPE_CHECKING:
 
 
 class Plan(NamedTuple):
-    """What one sweep may do. A recipe reads the parts that it has a use for.
-
-    A ``gentle`` sweep fits each tensor only a little.
-    """
+    """What one sweep may do. A recipe reads the parts that it has a use for."""
 
     rewire: bool = True
     grow: bool = True
-    gentle: bool = False
 
 
 class Recipe(Protocol):

@@ -24,11 +24,11 @@ from .teaching import train_teachers
 from .trainer import Trainer
 
 
-def _begin(trainer: Trainer, budget: Budget) -> None:
-    """Make the first start anew, from the rows that the trainer now has."""
-    if trainer.warm:
-        return
+def _begin(trainer: Trainer, budget: Budget, new_rows: bool = False) -> None:
+    """Make an untrained start anew, if the trainer has other rows or a guide."""
     guide = trainer.task.guide
+    if trainer.warm or not (new_rows or guide or trainer.teachers):
+        return
     if not (guide and contest.start_over(trainer, budget, guide.start)):
         contest.start_over(trainer, budget, contest.own_start(trainer))
 
@@ -51,7 +51,7 @@ def _select(trainer: Trainer, budget: Budget) -> None:
     if by_bmi and start in (None, Starts.given, Starts.hidden):
         trainer.hold_structure(contest.has_time_to_search(trainer, budget))
     share = 0.5 if trainer.held_bonds else 1.0
-    settle = stages.settle_past if fresh and trainer.rewires else stages.settle
+    settle = stages.converge_past if fresh and trainer.rewires else stages.converge
     settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
     trainer.return_to_best()
 
@@ -74,21 +74,23 @@ def _select(trainer: Trainer, budget: Budget) -> None:
 def _no_worse_than_start(trainer: Trainer) -> Iterator[Snapshot]:
     """However the work in here ends, a tree that may be worse is then dropped."""
     trainer.consider()
-    start = trainer.latest
+    start = trainer.jury.latest
     # A trained tree may have seen the rows that are now held out, which flatters it.
     flattered = trainer.warm and trainer.task.valid is None and not trainer.folds
     if flattered:
-        trainer.demote_best()
+        trainer.jury.demote_best()
     try:
         yield start
     finally:
-        assert trainer.judges is not None
+        assert trainer.jury.judges is not None
         if trainer.task.valid is not None:
             # The user's own judges have the last word, however few they are.
-            safe = trainer.leader.nll <= start.nll
+            safe = trainer.jury.leader.nll <= start.nll
         else:
-            safe = flattered or trainer.leader.safely_beats(start, trainer.judges)
-        trainer.return_to(trainer.leader if safe else start)
+            safe = flattered or trainer.jury.leader.safely_beats(
+                start, trainer.jury.judges
+            )
+        trainer.return_to(trainer.jury.leader if safe else start)
 
 
 def _on_hidden_tree(trainer: Trainer) -> TreeState | None:
@@ -128,10 +130,10 @@ def _with_held_rows(trainer: Trainer, budget: Budget, split: Split) -> Snapshot:
     try:
         trainer.use(*split)
         # A start that has seen the held rows would pass its noise as signal.
-        _begin(trainer, budget)
+        _begin(trainer, budget, new_rows=True)
         with _no_worse_than_start(trainer) as start:
             _select(trainer, budget if spare else choosing)
-        chosen = trainer.leader
+        chosen = trainer.jury.leader
     finally:
         trainer.use(rows, None)
     if chosen is start and trainer.task.guide is None:
@@ -144,11 +146,10 @@ def _with_held_rows(trainer: Trainer, budget: Budget, split: Split) -> Snapshot:
 def _cross_validated(trainer: Trainer, budget: Budget, splits: list[Split]) -> None:
     try:
         trainer.cross_validate(splits)
-        if trainer.task.guide or trainer.teachers:
-            _begin(trainer, budget)
-        else:
-            for fold in trainer.folds:
-                fold.start_over(contest.own_start(fold))
+        # Each fold needs a start that has not seen its judges.
+        for fold in trainer.folds:
+            fold.start_over(contest.own_start(fold))
+        _begin(trainer, budget)
         with _no_worse_than_start(trainer):
             _select(trainer, budget)
     finally:
@@ -183,18 +184,16 @@ def run(trainer: Trainer, budget: Budget) -> Snapshot | None:
         contest.start_over(trainer, budget, Starts.given)
     if not trainer.warm and budget.sweeps >= constants.CHOOSING_SWEEPS:
         trainer.learn_from(train_teachers(trainer, budget))
-    if trainer.judges is not None:
-        if guide or trainer.teachers:
-            _begin(trainer, budget)
+    if trainer.jury.judges is not None:
+        _begin(trainer, budget)
         with _no_worse_than_start(trainer):
             _select(trainer, budget)
-        return trainer.best
+        return trainer.jury.best
     if split := trainer.task.split or hold_out(rows, budget, trainer.rng):
         return _with_held_rows(trainer, budget, split)
     if budget.sweeps < constants.CHOOSING_SWEEPS or isinstance(rows, Stream):
-        if guide:
-            _begin(trainer, budget)
-        stages.settle(trainer, budget)
+        _begin(trainer, budget)
+        stages.converge(trainer, budget)
     elif splits := rows.folds(constants.FOLDS, trainer.rng):
         _cross_validated(trainer, budget, list(splits))
     return None

@@ -17,6 +17,11 @@ def _gained(before: float, after: float) -> bool:
     return before - after > constants.TOLERANCE * after
 
 
+def sweep(trainer: Trainer, budget: Budget, plan: Plan) -> int:
+    """A first sweep may take all the time: nothing makes up for a bond left out."""
+    return trainer.sweep(budget if trainer.warm else budget.overdrawn(), plan)
+
+
 def converge(trainer: Trainer, budget: Budget) -> None:
     """Sweep until that gains little, and rewire until that changes little."""
     lowest, rewire = trainer.latest_nll, True
@@ -24,48 +29,35 @@ def converge(trainer: Trainer, budget: Budget) -> None:
         if budget.spent:
             break
         warm = trainer.warm
-        moved = trainer.sweep(budget, Plan(rewire)) / len(trainer.task.sizes)
+        moved = sweep(trainer, budget, Plan(rewire)) / len(trainer.task.sizes)
         rewire = not warm or moved > constants.SETTLED
         if warm and not _gained(lowest, trainer.latest_nll):
             break
         lowest = min(lowest, trainer.latest_nll)
 
 
-def warm_up(trainer: Trainer, budget: Budget) -> None:
-    """Fit a start gently: a full fit to untrained neighbours is mostly one to noise."""
-    if not trainer.warm and budget.sweeps > 2:
-        # It may take all the time, as nothing makes up for a bond that it leaves out.
-        trainer.sweep(budget.overdrawn(), Plan(rewire=False, gentle=True))
-
-
-def settle(trainer: Trainer, budget: Budget) -> None:
-    """Bring a start to its first optimum."""
-    warm_up(trainer, budget)
-    converge(trainer, budget)
-
-
-def settle_past(trainer: Trainer, budget: Budget) -> None:
-    """`settle`, and drop the best so far unless it stays clearly the better.
+def converge_past(trainer: Trainer, budget: Budget) -> None:
+    """`converge`, and drop the best so far unless it stays clearly the better.
 
     Where bonds are ample, a wrong pairing costs no likelihood, so it might win by luck.
     """
-    before = trainer.leader
-    trainer.demote_best()
+    before = trainer.jury.leader
+    trainer.jury.demote_best()
     try:
-        settle(trainer, budget)
+        converge(trainer, budget)
     finally:
-        after = trainer.leader
-        lost = after.nll == math.inf or trainer.clearly_prefers(before, after)
+        after = trainer.jury.leader
+        lost = after.nll == math.inf or trainer.jury.clearly_prefers(before, after)
         trainer.return_to(before if lost else after)
 
 
 def try_rewiring(trainer: Trainer, budget: Budget) -> None:
     """Give up a structure that was held, but only for a clear gain."""
-    held = trainer.leader
+    held = trainer.jury.leader
     trainer.hold_structure(False)
     converge(trainer, budget)
-    keep = not trainer.clearly_prefers(trainer.leader, held)
-    trainer.return_to(held if keep else trainer.leader)
+    keep = not trainer.jury.clearly_prefers(trainer.jury.leader, held)
+    trainer.return_to(held if keep else trainer.jury.leader)
     trainer.hold_structure(keep)
 
 
@@ -74,11 +66,11 @@ def search_strength(trainer: Trainer, budget: Budget) -> None:
     first, (least, most) = trainer.strength, constants.STRENGTHS
     for factor in (1 / constants.STRENGTH_FACTOR, constants.STRENGTH_FACTOR):
         while least < trainer.strength * factor < most and not budget.spent:
-            before = trainer.leader.nll
+            before = trainer.jury.leader.nll
             trainer.scale_strength(factor)
             converge(trainer, budget.part(most_sweeps=2))
             trainer.return_to_best()
-            if not _gained(before, trainer.leader.nll):
+            if not _gained(before, trainer.jury.leader.nll):
                 break
         if trainer.strength != first:
             return
@@ -97,16 +89,16 @@ def prune(trainer: Trainer, budget: Budget) -> None:
         return
     trainer.go_on_from(_pruned)
     # Only the refitted tree may stay: the cut alone can make rare rows impossible.
-    if trainer.snapshot().nll < trainer.leader.nll * (1 + 2 * constants.TOLERANCE):
-        before = trainer.leader
+    if trainer.snapshot().nll < trainer.jury.leader.nll * (1 + 2 * constants.TOLERANCE):
+        before = trainer.jury.leader
         # With the noise gone, what is left needs less shrinking.
         while not budget.spent:
             trainer.sweep(budget, Plan(rewire=False, grow=False))
             weaker = trainer.strength * constants.RELAXATION
-            if trainer.leader is before or weaker < constants.STRENGTHS[0]:
+            if trainer.jury.leader is before or weaker < constants.STRENGTHS[0]:
                 break
             trainer.scale_strength(constants.RELAXATION)
-            before = trainer.leader
+            before = trainer.jury.leader
     trainer.return_to_best()
 
 
@@ -125,9 +117,9 @@ def refine(trainer: Trainer, budget: Budget) -> None:
     for _ in range(constants.REFINEMENTS if excess > 1 else 1):
         if budget.spent:
             break
-        before = trainer.leader.nll
+        before = trainer.jury.leader.nll
         trainer.refine(steps, budget.part(constants.REFINING_SHARE), widening)
-        if not _gained(before, trainer.leader.nll):
+        if not _gained(before, trainer.jury.leader.nll):
             break
         steps, widening = 2 * steps, 1.0
     trainer.return_to_best()

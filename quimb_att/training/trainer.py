@@ -23,6 +23,7 @@ from ..tree.truncation import Truncation
 from . import constants
 from .filling import Filler, Teacher, taught
 from .history import Budget, History, OnWork, Record, TimeUp
+from .jury import Jury
 from .recipe import Plan, Recipe
 from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
@@ -46,12 +47,8 @@ class Trainer:
 
     Attributes
     ----------
-    best : Snapshot or None
-        The best tree on the ``judges``, or without them the latest.
-    latest : Snapshot
-        The tree that was last scored.
-    judges : Rows or None
-        The rows to choose on.
+    jury : Jury
+        The rows to choose on, and the best tree on them.
     folds : list of Trainer
         Under cross-validation, those whose held-out rows are the judges.
     teachers : sequence of Teacher
@@ -100,12 +97,6 @@ class Trainer:
         return self.walk.state
 
     @property
-    def leader(self) -> Snapshot:
-        """``best``, once any tree has been scored."""
-        assert self.best is not None
-        return self.best
-
-    @property
     def rewires(self) -> bool:
         """A guided tree has its own clustering, and so is worth no more moves."""
         spared = self.task.guide is not None and not is_users(self.rules.score)
@@ -119,12 +110,11 @@ class Trainer:
     def use(self, rows: Rows | Stream, valid: Rows | None) -> None:
         """Train on ``rows`` from now on, and judge on ``valid``."""
         self._train_on(rows)
-        self.judges, self.folds = valid, []
+        self.jury, self.folds = Jury(valid), []
         most = _SCORED_PARTIAL_ROWS if self._filler.has_holes else _SCORED_ROWS
         if isinstance(rows, Stream):
             most = min(most, piece_rows(len(self.task.sizes)))
         self._scored = rows.batch(most, self.rng)
-        self.best: Snapshot | None = None
         self.latest_nll = math.inf
 
     def _train_on(self, rows: Rows | Stream) -> None:
@@ -200,19 +190,15 @@ class Trainer:
 
     def return_to(self, snapshot: Snapshot) -> None:
         """Go back to ``snapshot``, and take it for the best."""
-        self.best = snapshot
+        self.jury.appoint(snapshot)
         self.strength, self.latest_nll = snapshot.strength, snapshot.nll
         self.restart(snapshot.state)
         for fold, state in zip(self.folds, snapshot.folds, strict=True):
             fold.restart(state)
 
-    def demote_best(self) -> None:
-        """Keep the best only until another tree has been scored."""
-        self.best = replace(self.leader, nll=math.inf)
-
     def return_to_best(self) -> None:
-        if self.best is not None:
-            self.return_to(self.best)
+        if self.jury.best is not None:
+            self.return_to(self.jury.best)
 
     def scale_strength(self, factor: float) -> None:
         self.strength *= factor
@@ -278,7 +264,7 @@ class Trainer:
 
     def _end_sweep(self) -> Record:
         self._sweeping, self.warm = False, True
-        return self._record("sweep", self._rewirings, ties_win=self._rewirings > 0)
+        return self._record("sweep", self._rewirings)
 
     def step(self) -> bool:
         """Update the next bond. Returns whether it was rewired."""
@@ -352,8 +338,8 @@ class Trainer:
 
     def judged(self, score: Callable[[Trainer, np.ndarray], np.ndarray]) -> np.ndarray:
         """``score(trainer, codes)`` for all judges, by trainers that never saw them."""
-        panel = self.folds or [self]
-        return np.concatenate([score(t, t.judges.codes) for t in panel if t.judges])
+        panel = [(member, member.jury.judges) for member in self.folds or [self]]
+        return np.concatenate([score(t, own.codes) for t, own in panel if own])
 
     def snapshot(
         self, rooted: Rooted | None = None, refined_steps: int = 0
@@ -365,43 +351,24 @@ class Trainer:
             return log_prob(own or Rooted.from_state(member.state), codes)
 
         logs, nll = None, math.inf
-        if self.judges is not None:
+        if (judges := self.jury.judges) is not None:
             logs = self.judged(score)
-            nll = -self.judges.mean(logs)
+            nll = -judges.mean(logs)
         folds = tuple(fold.state.copy() for fold in self.folds)
         return Snapshot(
             self.state.copy(), nll, self.strength, logs, folds, refined_steps
         )
 
-    def clearly_prefers(
-        self, rival: Snapshot, holder: Snapshot, lead: float = constants.CLEAR_GAIN
-    ) -> bool:
-        return self.judges is not None and rival.clearly_beats(
-            holder, self.judges, lead
-        )
-
-    def consider(self, refined_steps: int = 0, ties_win: bool = False) -> Rooted:
-        """Score the state as ``latest``, and keep it if it is the best.
-
-        Where the bonds are ample, a wrong pairing costs no likelihood. So a tree that
-        was just rewired, whose information flows better, wins a tie.
-        """
+    def consider(self, refined_steps: int = 0, rewired: bool = False) -> Rooted:
+        """Show the state to the jury. Returns its rooted form."""
         rooted = Rooted.from_state(self.state)
-        latest = self.latest = self.snapshot(rooted, refined_steps)
-        lowest = math.inf if self.best is None else self.best.nll
-        if lowest == math.inf or latest.nll < lowest * (1 + constants.TIE * ties_win):
-            self.best = replace(latest, nll=min(latest.nll, lowest))
-        elif (
-            ties_win and self._mended and not self.clearly_prefers(self.leader, latest)
-        ):
-            self.best = latest
+        snapshot = self.snapshot(rooted, refined_steps)
+        self.jury.hear(snapshot, rewired, rewired and self._mended)
         return rooted
 
-    def _record(
-        self, stage: str, rewirings: int, refined_steps: int = 0, ties_win: bool = False
-    ) -> Record:
-        rooted = self.consider(refined_steps, ties_win)
-        valid_nll = None if self.judges is None else self.latest.nll
+    def _record(self, stage: str, rewirings: int, refined_steps: int = 0) -> Record:
+        rooted = self.consider(refined_steps, rewirings > 0)
+        valid_nll = None if self.jury.judges is None else self.jury.latest.nll
         train_nll = self.nll(rooted=rooted)
         if self.rules.frozen and train_nll == math.inf:
             raise ValueError("A frozen branch gives some of the rows probability zero.")

@@ -21,9 +21,9 @@ PUBLISHED = {
 }
 
 
-def fit(kind, train, valid, max_bond, max_time):
-    model = kind.from_data(train, max_bond=max_bond, seed=0)
-    return model.optimize(train, valid=valid, max_time=max_time, seed=0)
+def fit(kind, train, valid, max_bond, max_time, seed=0):
+    model = kind.from_data(train, max_bond=max_bond, seed=seed)
+    return model.optimize(train, valid=valid, max_time=max_time, seed=seed)
 
 
 def synthetic():
@@ -54,6 +54,7 @@ def main():
     arguments.add_argument("--mixture", action="store_true")
     arguments.add_argument("--max-bond", type=int)
     arguments.add_argument("--max-time", type=float)
+    arguments.add_argument("--seed", type=int, default=0)
     arguments.add_argument("--save", help="a folder for the trained models")
     options = arguments.parse_args()
     kind = att.BornMixture if options.mixture else att.BornTree
@@ -64,7 +65,7 @@ def main():
             synthetic()
             continue
         train, valid, test = load(options.data, name)
-        limits = options.max_bond, options.max_time
+        limits = options.max_bond, options.max_time, options.seed
         model, seconds = timed(lambda: fit(kind, train, valid, *limits))  # noqa: B023
         bond = max(tree.max_bond() for tree in getattr(model, "trees", [model]))
         print_row(

@@ -32,7 +32,6 @@ PATCHES = {
     "No ridge": (Ridge, "penalties", lambda *args: 0 * penalties(*args)),
     "No search of its strength": (stages, "search_strength", nothing),
     "No pseudo-rows": (Rows, "smoothed", lambda self, *_: self),
-    "No gentle sweep": (stages, "warm_up", nothing),
     "Random first directions": (product, "_joined", unguided),
     "No far moves": (product, "regraft", lambda topology, *_: topology),
     "No local moves": (stages.Trainer, "rewires", False),
@@ -45,6 +44,12 @@ PATCHES = {
     "Copies believed": (stream, "without_copies", lambda rows, _: rows),
     "The start may not stay": (Snapshot, "safely_beats", lambda *_: True),
 }
+
+
+def few_links(rows, rng):
+    """100 independent bits, and noisy copies of five of them."""
+    bits = rng.integers(2, size=(rows, 100))
+    return np.c_[bits, bits[:, :5] ^ (rng.random((rows, 5)) < 0.02)]
 
 
 def generated(rng):
@@ -64,6 +69,7 @@ def generated(rng):
         "hidden": np.split(known.hidden_tree(64, 4000, rng)[0], [1000]),
         "ring": np.split(ring, 2),
         "60 rows": np.split(att.datasets.ising_ring(12, 5060, 0.7, seed=rng), [60]),
+        "few links": np.split(few_links(5400, rng), [400]),
     }
     return {name: (train, None, test) for name, (train, test) in pairs.items()}
 
