@@ -124,7 +124,8 @@ class DefaultRecipe(Recipe):
     ) -> tuple[Likelihood, Selection | None]:
         rules, rng = trainer.rules, trainer.rng
         ridge = Ridge(trainer.strength, trainer.sweep_total)
-        solver = ConjugateGradients(ridge, constants.PASSES, on_work)
+        passes = constants.GENTLE_PASSES if plan.gentle else constants.PASSES
+        solver = ConjugateGradients(ridge, passes, on_work)
         batch = batch.smoothed(trainer.task.states, rng)
         like = trainer.state.tensors[0]
         rows = Batch.of(

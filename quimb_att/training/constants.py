@@ -64,8 +64,9 @@ PSEUDO_COUNT, PSEUDO_SHARE = 0.2, 0.1
 
 # Sweeps.
 
-# Conjugate-gradient passes in an update. More are wasted, as neighbours still change.
-PASSES = 4
+# Conjugate-gradient passes in an update, and in a gentle one. Neighbours still change.
+# Without a gentle first sweep, 2 of 6 seeds lost the phylogeny's true branches.
+PASSES, GENTLE_PASSES = 4, 1
 # A pass that lowers the NLL by fewer nats is an update's last.
 LEAST_PASS_GAIN = 3e-4
 # A bond grows by one direction for this many that it has.

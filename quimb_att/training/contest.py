@@ -25,8 +25,8 @@ from .trainer import Trainer
 _START_COST = 2000
 # The search for a rival start takes up to about 2 ms a site.
 _SEARCH_COST = 3e7
-# The fewest sweeps that must be left after a trial, to go on with its winner.
-_SWEEPS_AFTER = 3
+# The sweeps of one trial, and the fewest that must be left to go on with its winner.
+_TRIAL_SWEEPS, _SWEEPS_AFTER = 2, 3
 _STANDING = (Starts.given, Starts.constrained, Starts.hidden, Starts.linked)
 
 
@@ -63,19 +63,22 @@ def _rivals(trainer: Trainer) -> list[Start]:
 
 
 def _try_out(trainer: Trainer, budget: Budget) -> Snapshot:
-    """One sweep, on small bonds: where they are ample, any structure fits."""
-    stages.sweep(trainer, budget, Plan(rewire=False))
-    return trainer.jury.latest
+    """Two sweeps, on small bonds: where they are ample, any structure fits."""
+    stages.warm_up(trainer, budget)
+    gentle = trainer.jury.latest
+    if not budget.spent:
+        trainer.sweep(budget, Plan(rewire=False))
+    return min(trainer.jury.latest, gentle, key=lambda snapshot: snapshot.nll)
 
 
 def choose_start(trainer: Trainer, budget: Budget) -> Start:
     """Try the trainer's own start and then each rival, and go on from the winner."""
     winner = own_start(trainer)
-    if budget.sweeps < 2 + _SWEEPS_AFTER:
+    if budget.sweeps < 2 * _TRIAL_SWEEPS + _SWEEPS_AFTER:
         return winner
     holder, lead = _try_out(trainer, budget), constants.CLEAR_GAIN
     for start in _rivals(trainer):
-        if budget.sweeps < 1 + _SWEEPS_AFTER:
+        if budget.sweeps < _TRIAL_SWEEPS + _SWEEPS_AFTER:
             break
         if not (has_time_to_search(trainer, budget) and trainer.start_over(start)):
             continue

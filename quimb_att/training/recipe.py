@@ -17,10 +17,14 @@ if TYPE_CHECKING:
 
 
 class Plan(NamedTuple):
-    """What one sweep may do. A recipe reads the parts that it has a use for."""
+    """What one sweep may do. A recipe reads the parts that it has a use for.
+
+    A ``gentle`` sweep fits each tensor only a little.
+    """
 
     rewire: bool = True
     grow: bool = True
+    gentle: bool = False
 
 
 class Recipe(Protocol):

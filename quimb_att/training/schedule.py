@@ -51,7 +51,7 @@ def _select(trainer: Trainer, budget: Budget) -> None:
     if by_bmi and start in (None, Starts.given, Starts.hidden):
         trainer.hold_structure(contest.has_time_to_search(trainer, budget))
     share = 0.5 if trainer.held_bonds else 1.0
-    settle = stages.converge_past if fresh and trainer.rewires else stages.converge
+    settle = stages.settle_past if fresh and trainer.rewires else stages.settle
     settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
     trainer.return_to_best()
 
@@ -193,7 +193,7 @@ def run(trainer: Trainer, budget: Budget) -> Snapshot | None:
         return _with_held_rows(trainer, budget, split)
     if budget.sweeps < constants.CHOOSING_SWEEPS or isinstance(rows, Stream):
         _begin(trainer, budget)
-        stages.converge(trainer, budget)
+        stages.settle(trainer, budget)
     elif splits := rows.folds(constants.FOLDS, trainer.rng):
         _cross_validated(trainer, budget, list(splits))
     return None

@@ -17,11 +17,6 @@ def _gained(before: float, after: float) -> bool:
     return before - after > constants.TOLERANCE * after
 
 
-def sweep(trainer: Trainer, budget: Budget, plan: Plan) -> int:
-    """A first sweep may take all the time: nothing makes up for a bond left out."""
-    return trainer.sweep(budget if trainer.warm else budget.overdrawn(), plan)
-
-
 def converge(trainer: Trainer, budget: Budget) -> None:
     """Sweep until that gains little, and rewire until that changes little."""
     lowest, rewire = trainer.latest_nll, True
@@ -29,22 +24,35 @@ def converge(trainer: Trainer, budget: Budget) -> None:
         if budget.spent:
             break
         warm = trainer.warm
-        moved = sweep(trainer, budget, Plan(rewire)) / len(trainer.task.sizes)
+        moved = trainer.sweep(budget, Plan(rewire)) / len(trainer.task.sizes)
         rewire = not warm or moved > constants.SETTLED
         if warm and not _gained(lowest, trainer.latest_nll):
             break
         lowest = min(lowest, trainer.latest_nll)
 
 
-def converge_past(trainer: Trainer, budget: Budget) -> None:
-    """`converge`, and drop the best so far unless it stays clearly the better.
+def warm_up(trainer: Trainer, budget: Budget) -> None:
+    """Fit a start gently: a full fit to untrained neighbours is mostly one to noise."""
+    if not trainer.warm and budget.sweeps > 2:
+        # It may take all the time, as nothing makes up for a bond that it leaves out.
+        trainer.sweep(budget.overdrawn(), Plan(rewire=False, gentle=True))
+
+
+def settle(trainer: Trainer, budget: Budget) -> None:
+    """Bring a start to its first optimum."""
+    warm_up(trainer, budget)
+    converge(trainer, budget)
+
+
+def settle_past(trainer: Trainer, budget: Budget) -> None:
+    """`settle`, and drop the best so far unless it stays clearly the better.
 
     Where bonds are ample, a wrong pairing costs no likelihood, so it might win by luck.
     """
     before = trainer.jury.leader
     trainer.jury.demote_best()
     try:
-        converge(trainer, budget)
+        settle(trainer, budget)
     finally:
         after = trainer.jury.leader
         lost = after.nll == math.inf or trainer.jury.clearly_prefers(before, after)

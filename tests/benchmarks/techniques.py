@@ -32,6 +32,7 @@ PATCHES = {
     "No ridge": (Ridge, "penalties", lambda *args: 0 * penalties(*args)),
     "No search of its strength": (stages, "search_strength", nothing),
     "No pseudo-rows": (Rows, "smoothed", lambda self, *_: self),
+    "No gentle sweep": (stages, "warm_up", nothing),
     "Random first directions": (product, "_joined", unguided),
     "No far moves": (product, "regraft", lambda topology, *_: topology),
     "No local moves": (stages.Trainer, "rewires", False),
