@@ -35,6 +35,7 @@ from .training.driver import train
 from .training.history import Record
 from .training.options import TrainingOptions
 from .training.rows import Rows
+from .training.sites import Sites
 from .training.starts.product import is_clustered, starting_states
 from .training.stream import Stream, read_rows
 from .training.support import split_support
@@ -96,6 +97,7 @@ class BornTree(Saved, Queries, TreeVector):
         max_bond: int | None = None,
         dtype: DTypeLike | None = None,
         columns: Any = None,
+        missing: Any = "sum",
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         seed: Seed = None,
@@ -114,12 +116,15 @@ class BornTree(Saved, Queries, TreeVector):
             By default complex128, or float64 where phases cannot help.
         columns : dict, optional
             How to read some columns: see :meth:`Schema.infer`.
+        missing : {"sum", "value"}, list or dict
+            By default a hole is an unknown value, and is summed out. As a value, in all
+            columns or in the listed ones, it is sampled and can be given as None.
         weights, counts : array_like, optional
             As in :class:`TrainingOptions`. They are not kept: give them to
             ``optimize`` too.
         seed : int or numpy.random.Generator, optional
         """
-        options = structure, max_bond, dtype, columns, weights, counts, seed
+        options = structure, max_bond, dtype, columns, missing, weights, counts, seed
         return next(cls._starts(data, *options))[0]
 
     @classmethod
@@ -130,6 +135,7 @@ class BornTree(Saved, Queries, TreeVector):
         max_bond: int | None = None,
         dtype: DTypeLike | None = None,
         columns: Any = None,
+        missing: Any = "sum",
         weights: ArrayLike | None = None,
         counts: ArrayLike | None = None,
         seed: Seed = None,
@@ -137,10 +143,12 @@ class BornTree(Saved, Queries, TreeVector):
         """The starting tree, then others for a mixture, each with the rows read."""
         limit = None if max_bond is None else check_bond("max_bond", max_bond)
         dtype = None if dtype is None else check_dtype(dtype)
-        schema = Schema.infer(data, columns=columns)
+        schema = Schema.infer(data, columns=columns, missing=missing)
         rows, _ = read_rows(schema, data, weights, counts)
         rng = np.random.default_rng(seed)
-        for state in starting_states(rows, schema, structure, limit, dtype, rng):
+        for state in starting_states(
+            rows, Sites.of(schema), schema.sites, structure, limit, dtype, rng
+        ):
             tn = cls._adopt(build_network(state, schema.sites), schema, (), limit)
             tn._clustered = is_clustered(structure)
             yield tn, rows
@@ -179,7 +187,7 @@ class BornTree(Saved, Queries, TreeVector):
         """
         tree, source = cls._adopt(tree_from_tn(tn)), tn if like is None else like
         schema, plain = getattr(source, "_schema", None), tree.schema
-        if schema and (schema.sites, schema.sizes) == (plain.sites, plain.sizes):
+        if schema and (schema.sites, schema.dims) == (plain.sites, plain.sizes):
             tree._schema, tree._bond_limit = (
                 schema,
                 getattr(source, "_bond_limit", None),
@@ -215,9 +223,7 @@ class BornTree(Saved, Queries, TreeVector):
         return self._clustered
 
     def _rooted(self) -> Rooted:
-        rooted = rooted_form(self)
-        check_site_sizes(self.schema, rooted.sizes.__getitem__)
-        return rooted
+        return rooted_form(self)
 
     def _forest(self) -> Forest:
         return Forest([self._rooted()], np.ones(1), self.schema.sizes)
@@ -290,7 +296,7 @@ class BornTree(Saved, Queries, TreeVector):
         return (mean, error) if return_error else mean
 
     def _completed(self, data: Any, rng: np.random.Generator) -> Iterable[np.ndarray]:
-        forest, reader = self._forest(), Reader(self.schema, data)
+        forest, reader = self._forest(), Reader(self.schema, data, partial=True)
         return (forest.complete(piece.codes, rng) for _, piece in reader)
 
     def _information(
@@ -335,7 +341,7 @@ class BornTree(Saved, Queries, TreeVector):
         rows, _ = read_rows(schema, data, weights, counts)
         with serial_blas():
             found = split_support(
-                state, rows, schema.sizes, np.random.default_rng(seed)
+                state, rows, Sites.of(schema), np.random.default_rng(seed)
             )
         inds = read_layout(self).inds
         return {inds[edge]: value for edge, value in found.items()}

@@ -301,7 +301,13 @@ class BornTreeClassifier(ClassifierMixin, _BornEstimator):
         schema, forest = self.model_.schema, self.model_._forest()
         site = schema.position(self.label_site_)
         joined = self._joined(X, np.full(len(X), self._labels[0]))
-        pieces = Reader(schema, joined, unseen="missing")
+        pieces = Reader(
+            schema,
+            joined,
+            unseen="missing",
+            given=range(len(schema.sites)),
+            partial=True,
+        )
         joint = np.concatenate(
             [forest.log_prob_by_state(piece.codes, site) for _, piece in pieces]
         )

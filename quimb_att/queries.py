@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -10,12 +11,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .backends import Array, to_backend, values_to_backend
-from .data import Reader, Schema
+from .data import Given, Reader, Schema
 from .data.codes import spans
 from .data.weights import checked_weights
+from .inference.evidence import refuse_impossible
 from .inference.forest import Forest
 from .inference.information import pair_information
-from .inference.marginals import refuse_large_table
+from .inference.marginals import n_entries, refuse_large_table
+from .labelled import marginal_series, pair_frame, posterior_frame
 from .limits import Seed, check_count, check_memory
 from .parallel import Parallel, executor_for, results
 
@@ -58,27 +61,47 @@ class Queries:
             raise ValueError(f"A site appears twice in {sites}.")
         return positions
 
-    def _states(self, given: Any) -> dict[int, int]:
-        if given is None:
-            return {}
-        if not hasattr(given, "keys"):
-            raise TypeError(f"given must map sites to values, not be {given!r}.")
-        return self.schema.encode_given(dict(given))
+    def _within(self, given: Given) -> Forest:
+        """The trees, given the evidence's sets and ranges."""
+        forest, _ = self._forest().within(given.masks)
+        refuse_impossible(np.array([forest is not None]))
+        assert forest is not None
+        return forest
 
     def _scores(
         self, data: Any, given: Any, unseen: str, parallel: Parallel
     ) -> tuple[Reader, Iterator[np.ndarray]]:
         """The data's pieces, and their log-probabilities in turn."""
-        forest, values = self._forest(), None
+        schema, values = self.schema, None
         if isinstance(given, Mapping):
-            states = self._states(given)
-            forest.allowing(states)
-            known, values = list(states), list(states.values())
+            evidence = Given.read(schema, given)
+            schema, forest = evidence.schema, self._within(evidence)
+            forest.allowing(evidence.states)
+            known, values = list(evidence.states), list(evidence.states.values())
         else:
-            known = [] if given is None else self._positions(given)
-        reader = Reader(self.schema, data, unseen=unseen, given=known)
+            forest, known = (
+                self._forest(),
+                [] if given is None else self._positions(given),
+            )
+        reader = Reader(schema, data, unseen=unseen, given=known, partial=True)
         jobs = (partial(forest.log_prob, *piece, known, values) for piece in reader)
         return reader, results(jobs, executor_for(parallel))
+
+    def _evidence(
+        self, data: Any, given: Any, unseen: str = "score"
+    ) -> tuple[Schema, Forest, np.ndarray]:
+        """The columns and trees under ``given``, and the codes of rows with holes."""
+        evidence = Given.read(self.schema, given, as_sets=True)
+        schema, forest = evidence.schema, self._within(evidence)
+        if evidence.masks:
+            logs = schema.encode(data, unseen=unseen, partial=True).log_density
+            refuse_impossible(np.isfinite(logs if logs is not None else [0]))
+        everything = range(len(schema.sites))
+        return (
+            schema,
+            forest,
+            schema.encode(data, unseen=unseen, given=everything, partial=True).codes,
+        )
 
     def log_prob(
         self,
@@ -92,10 +115,10 @@ class Queries:
 
         Parameters
         ----------
-        data : array_like or data frame
+        data : array_like, data frame or dict
             Continuous columns give a density.
         given : sequence of sites or dict, optional
-            Condition on each row's own cells at these sites, or on these values.
+            Condition on each row's own cells at these sites, or on this evidence.
         unseen : {"score", "missing"}
             Whether a label that training never showed gets a low score or is
             summed out.
@@ -124,6 +147,18 @@ class Queries:
             total += weights[rows] @ np.where(weights[rows] > 0, logs, 0)
         return -float(total / weights.sum())
 
+    def probability(self, given: Any) -> float:
+        """The probability of some evidence.
+
+        Parameters
+        ----------
+        given : dict
+            Site to a value, a set of values, or ``slice(low, high)`` with both ends
+            included. One value of a column with no step has probability zero.
+        """
+        evidence = Given.read(self.schema, given, as_sets=True, far=True)
+        return min(1.0, math.exp(self._forest().within(evidence.masks)[1]))
+
     def sample(
         self, n: int, *, given: Any = None, seed: Seed = None, parallel: Parallel = None
     ) -> Any:
@@ -133,7 +168,7 @@ class Queries:
         ----------
         n : int
         given : dict, optional
-            Site to value: the rows are drawn conditional on these.
+            Evidence, as in :meth:`probability`, that every row obeys.
         seed : int or numpy.random.Generator, optional
         parallel : executor, Dask client, int or bool, optional
             Draws the pieces of a long sample at once, with the same result.
@@ -141,8 +176,8 @@ class Queries:
         n, schema = check_count("n", n, 0), self.schema
         width, rng = len(schema.sites), np.random.default_rng(seed)
         check_memory(12 * n * width, f"{n:,} samples", "Draw them in several calls.")
-        states = self._states(given)
-        forest = self._forest().allowing(states)
+        evidence = Given.read(schema, given)
+        forest = self._within(evidence).allowing(states := evidence.states)
         pieces = spans(n, width)
         jobs = [
             partial(forest.sample, rows.stop - rows.start, states, own_seed)
@@ -154,11 +189,10 @@ class Queries:
         drawn = results(jobs, executor_for(parallel))
         for rows, piece in zip(pieces, drawn, strict=True):
             codes[rows] = piece
-        return self._rows(
-            schema.decode(codes, rng, None if given is None else dict(given))
-        )
+        values = {schema.sites[i]: value for i, value in evidence.values.items()}
+        return self._rows(evidence.schema.decode(codes, rng, values))
 
-    def marginal(self, sites: Any, *, given: Any = None) -> Any:
+    def marginal(self, sites: Any, *, given: Any = None, labelled: bool = False) -> Any:
         """The probability table of some sites, with one axis for each.
 
         ``schema.labels(site)`` names the entries of an axis.
@@ -167,59 +201,106 @@ class Queries:
         ----------
         sites : site or sequence of sites
         given : dict, optional
-            Site to value: the table is conditional on these.
+            Evidence, as in :meth:`probability`.
+        labelled : bool
+            Return a pandas Series, indexed by the sites' values.
         """
         schema, leaves = self.schema, self._positions(sites)
         refuse_large_table([len(schema.labels(schema.sites[i])) for i in leaves])
-        table = self._forest().marginal(leaves, self._states(given))
+        evidence = Given.read(schema, given)
+        # The table of a label that shares its state must show that label alone.
+        own = {schema.sites[i]: v for i, v in evidence.values.items() if i in leaves}
+        columns = Given.read(evidence.schema, own, as_sets=True).schema
+        table = self._within(evidence).marginal(leaves, evidence.states, schema.bins)
         for axis, leaf in enumerate(leaves):
-            table = schema.expand(leaf, table, axis)
+            table = columns.expand(leaf, table, axis)
+        if labelled:
+            return marginal_series(schema, [schema.sites[i] for i in leaves], table)
         return self._result(table)
 
-    def posteriors(self, data: Any, *, unseen: str = "score") -> dict[Hashable, Any]:
+    def posteriors(
+        self,
+        data: Any,
+        *,
+        given: Any = None,
+        unseen: str = "score",
+        labelled: bool = False,
+    ) -> dict[Hashable, Any]:
         """Every cell's distribution given its row's observed cells, in one pass.
+
+        Parameters
+        ----------
+        data : array_like, data frame or dict
+        given : dict, optional
+            Evidence that holds in every row, as in :meth:`probability`.
+        unseen : {"score", "missing"}
+            As in :meth:`log_prob`.
+        labelled : bool
+            Return pandas frames, with a column for each value.
 
         Returns
         -------
         dict
             Site to an array of shape ``(rows, values)``. An observed cell is certain.
         """
-        schema = self.schema
-        tables = self._forest().posteriors(schema.encode(data, unseen=unseen).codes)
-        return {
-            site: self._result(schema.expand(position, tables[position], 1))
-            for position, site in enumerate(schema.sites)
+        schema, forest, codes = self._evidence(data, given, unseen)
+        tables = [
+            np.zeros((len(codes), n)) for n in n_entries(schema.sizes, schema.bins)
+        ]
+        for rows, own, parts in forest.posteriors(codes):
+            for i, (states, part) in enumerate(zip(own.T, parts, strict=True)):
+                if (bins := schema.bins.get(i)) is not None:
+                    part = np.add.reduceat(
+                        part, np.unique(bins, return_index=True)[1], 1
+                    )
+                table, shown = tables[i][rows], states if bins is None else bins[states]
+                table[np.arange(len(table)), shown] = 1
+                table[states < 0] = part
+        found = {
+            site: schema.expand(i, tables[i], 1) for i, site in enumerate(schema.sites)
         }
+        if labelled:
+            return {s: posterior_frame(schema, s, t, data) for s, t in found.items()}
+        return {site: self._result(table) for site, table in found.items()}
 
-    def impute(self, data: Any, *, method: str = "sample", seed: Seed = None) -> Any:
+    def impute(
+        self, data: Any, *, method: str = "sample", given: Any = None, seed: Seed = None
+    ) -> Any:
         """A copy of ``data`` with every missing cell filled.
 
         Parameters
         ----------
-        data : array_like or data frame
+        data : array_like, data frame or dict
+            A column that it lacks is added.
         method : {"sample", "mode", "mean"}
             Draw each row's holes together from their exact conditional, or give
             each its most probable value (the median if continuous), or its mean
             where the column is numeric.
+        given : dict, optional
+            Evidence that holds in every row, as in :meth:`probability`.
         seed : int or numpy.random.Generator, optional
         """
         if method not in ("sample", "mode", "mean"):
             raise ValueError(
                 f"method must be 'sample', 'mode' or 'mean', not {method!r}."
             )
-        schema, rng = self.schema, np.random.default_rng(seed)
-        codes, forest = schema.encode(data).codes, self._forest()
+        schema, forest, codes = self._evidence(data, given)
+        rng = np.random.default_rng(seed)
         if method == "sample":
             return self._rows(schema.fill(data, forest.complete(codes, rng), rng))
         return self._rows(schema.fill_expected(data, forest.posteriors(codes), method))
 
-    def pairwise_mutual_information(self) -> Any:
-        """The exact mutual information of every two sites' states, in nats.
+    def pairwise_mutual_information(self, *, labelled: bool = False) -> Any:
+        """The exact mutual information of every two sites, in nats.
+
+        A quantity counts by its bins. With ``labelled``, the result is a pandas frame.
 
         Returns
         -------
         array, shape (sites, sites)
             In the order of ``sites``. The diagonal holds each site's entropy.
         """
-        joint = self._forest().pair_marginals()
-        return self._result(pair_information(joint, self.schema.sizes))
+        schema = self.schema
+        joint = self._forest().pair_marginals(schema.bins)
+        table = pair_information(joint, n_entries(schema.sizes, schema.bins))
+        return pair_frame(schema, table) if labelled else self._result(table)

@@ -140,7 +140,7 @@ def test_degenerate_tables(frame):
 def test_distinct_floats_are_continuous():
     data, test = np.random.default_rng(0).normal(size=(2, 1000, 5))
     tn = train(data)
-    assert max(tn.schema.sizes) <= 32
+    assert tn.marginal(0).shape == (10,)
     assert tn.nll(test) == pytest.approx(2.5 * np.log(2 * np.pi * np.e), rel=0.05)
     assert not np.isin(tn.sample(100, seed=0), data).any()
 
@@ -192,12 +192,3 @@ def test_odd_names_appear_as_typed():
     assert not any(texts[name].get_parse_math() for name in names)
     for name in names:
         assert "'" + name.replace("'", "''") + "'" in tn.to_newick()
-
-
-@pytest.mark.parametrize("several", [["a", "b"], (0.0, 1.0), slice(0, 1), {"a"}])
-def test_evidence_of_several_values_is_refused_with_the_way_round(several):
-    frame = pd.DataFrame({"x": np.linspace(0, 1, 90), "y": list("abc") * 30})
-    tn = att.BornTree.from_data(frame, seed=0)
-    for site in frame:
-        with pytest.raises(ValueError, match=r"one value .* marginal"):
-            tn.sample(1, given={site: several})

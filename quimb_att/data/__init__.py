@@ -3,6 +3,7 @@
 from .binned import Interval
 from .codes import MAX_COLUMNS, MAX_LABELS, MAX_STATES, MISSING, Encoded
 from .column_choice import Bins
+from .given import Given
 from .reader import Reader
 from .schema import Schema
 
@@ -13,6 +14,7 @@ __all__ = [
     "MISSING",
     "Bins",
     "Encoded",
+    "Given",
     "Interval",
     "Reader",
     "Schema",

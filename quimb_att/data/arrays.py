@@ -1,7 +1,7 @@
 """Arrays and nested lists to cells and back."""
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
 import autoray as ar
@@ -152,6 +152,8 @@ class Matrix:
         Which cells are masked or NaN, if any are.
     """
 
+    absent: Collection[int] = ()
+
     def __init__(self, data: Any, sites: Sequence[Hashable] | None = None) -> None:
         self._data = data
         self._original = values = _to_numpy(data)
@@ -242,8 +244,10 @@ def build_array(columns: Sequence[Cells], dtype: np.dtype) -> np.ndarray:
     """Return a new array with these columns."""
     for cells in columns:
         if cells.exact and cells.levels is None:
-            dtype = widened(dtype, cells.to_numpy(), exact=True)
+            dtype = widened(dtype, cells.filled_in().to_numpy(), exact=True)
     array = np.empty((len(columns[0].values), len(columns)), dtype)
     for position, cells in enumerate(columns):
-        array[:, position] = cast(cells.to_numpy(), dtype)
+        array[:, position] = cast(cells.filled_in().to_numpy(), dtype)
+        if cells.holes.any():
+            array[cells.holes, position] = None
     return array

@@ -3,22 +3,25 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .binned import Binned, to_steps
-from .cells import CLOCKS, Cells
-from .text import MONTHS
+from .basis import default_size
+from .binned import Binned
+from .cells import Cells
+from .context import Context
+from .fine_pieces import N_STATES, Pieces, arcsine, sloped, with_repeats
+from .steps import DAY, Scale
 
 MIN_BINS, MAX_BINS = 8, 32
 """The default number of bins is the cube root of the rows, within these."""
 
 # An atom is a value so common that it gets a state and a probability of its own.
 _MAX_ATOMS = 16
-
-# A day, an hour, a minute, a second, a millisecond and a microsecond.
-_TIME_STEPS = (86_400_000_000, 3_600_000_000, 60_000_000, 1_000_000, 1000, 1)
+# Inside a bin, a piece holds this many times the root of the rows. At 1, a density is
+# 0.004 nats from the truth on 15,000 rows, and from 3 up it is half that.
+_PIECE_ROWS = 4
 
 # In microseconds, the times that can be written: the years 1 to 9999, or one day.
 _CALENDAR = (-62_135_596_800 * 10**6, 253_402_300_799 * 10**6)
-_TIME_RANGES = {"time": (0, _TIME_STEPS[0] - 1)} | dict.fromkeys(
+_TIME_RANGES = {"time": (0, DAY - 1)} | dict.fromkeys(
     ("date", "datetime", "utc"), _CALENDAR
 )
 
@@ -29,8 +32,14 @@ _LARGEST_FITTED = 1e300
 _MARGIN_REACH = np.array([0.5, 1.5, 4.0, 12.0])
 _MARGIN_WEIGHTS = np.array([0.3, 0.25, 0.1, 0.005])
 
-# An empty stretch inside the data counts for this many rows.
-_GAP_WEIGHT = 0.5
+# An empty stretch inside the data counts for this many rows, or between clusters for so
+# few, since all of it goes with the last state of the lower one.
+_GAP_WEIGHT, _PARTED_WEIGHT = 0.5, 0.02
+# A gap parts clusters if it is this many times the ten beside it, as chance makes one in
+# a million. Each side needs so many values, and a column has at most so many.
+_PARTING, _LEAST_CLUSTER, _MOST_PARTINGS = 3, 5, 7
+# Counts with a common factor up to this may be of a table given so many times.
+_FEW_COPIES = 16
 
 
 def is_discrete(counts: np.ndarray) -> bool:
@@ -41,34 +50,31 @@ def is_discrete(counts: np.ndarray) -> bool:
     return len(counts) == 1 or bool(len(counts) <= MAX_BINS and repeats)
 
 
-def is_whole(values: np.ndarray) -> bool:
-    """Whether the values are integers small enough to have halves between them."""
-    return bool(((values == np.floor(values)) & (abs(values * 1.0) < 2**51)).all())
-
-
-def fit_bins(cells: Cells, whole: bool, n_bins: int | None = None) -> Binned:
+def fit_bins(
+    cells: Cells, stepped: bool, context: Context, n_bins: int | None = None
+) -> Binned:
     """Cut a column at its quantiles, with a state for each heavily repeated value.
 
     Parameters
     ----------
     cells : Cells
         Numbers or times, not all missing.
-    whole : bool
-        Whether only whole numbers are possible. Times find their own step.
+    stepped : bool
+        Whether to keep to the step that the values have, if any. Times always do.
+    context : Context
     n_bins : int, optional
-        The number of bins, beside the repeated values' states.
+        The number of states, beside the repeated values'. By default the column is
+        smooth, with many states in each bin.
     """
     if (huge := ~cells.holes & (abs(cells.values) > _LARGEST_FITTED)).any():
         raise cells.error(huge, "is too large to model. Rescale the column")
-    seen, step = cells.seen, int(whole or cells.clock is not None)
-    if cells.clock in CLOCKS and cells.layout != MONTHS:
-        step = next(s for s in _TIME_STEPS if not (seen % s).any())
-        step = step if is_whole(seen // step) else 0
-    unit = step, cells.clock, cells.layout
-    values, counts = np.unique(to_steps(seen, *unit), return_counts=True)
-    floor, ceiling = _natural_bounds(values)
+    scale = Scale.of(cells, stepped)
+    step = scale.step
+    values, counts = np.unique(scale.counted(cells.seen), return_counts=True)
+    floor, ceiling = np.array(_natural_bounds(values * scale.unit)) / scale.unit
+    floor, ceiling = (np.ceil(floor), np.rint(ceiling)) if step else (floor, ceiling)
     if cells.clock in _TIME_RANGES:
-        first, last = to_steps(np.array(_TIME_RANGES[cells.clock]), *unit)
+        first, last = scale.counted(np.array(_TIME_RANGES[cells.clock]))
         floor, ceiling = min(first, values[0]), max(last, values[-1])
 
     if len(values) == 1 or (cells.clock and n_bins is None and is_discrete(counts)):
@@ -76,7 +82,9 @@ def fit_bins(cells: Cells, whole: bool, n_bins: int | None = None) -> Binned:
     else:
         atom = _find_atoms(counts)
     states = _assign_states(counts, atom, n_bins)
-    lower, upper, apart = _extents(values, atom, bool(step))
+    parted = _partings(values, atom) & (n_bins is None)
+    states = np.r_[0, ((np.diff(states) > 0) | parted).cumsum()]
+    lower, upper, apart = _extents(values, atom, parted, bool(step))
     cuts = (np.diff(states) > 0) | apart | _fine_cuts(counts, states)
     below, above = _margins(values, atom, lower, upper, bool(step), floor, ceiling)
     inner = np.r_[lower[0], upper[:-1][cuts], lower[1:][cuts], upper[-1]]
@@ -95,14 +103,59 @@ def fit_bins(cells: Cells, whole: bool, n_bins: int | None = None) -> Binned:
         if len(sides) == 1:
             weights[empty] = _MARGIN_WEIGHTS[abs(empty - piece[host]) - 1]
         elif not atom[host]:
-            weights[empty] = _GAP_WEIGHT
-    return Binned(
-        tuple(edges.tolist()),
-        tuple(weights.tolist()),
-        tuple(piece_states.tolist()),
-        tuple(piece[atom].tolist()),
-        *unit,
+            weights[empty] = _PARTED_WEIGHT if parted[after - 1] else _GAP_WEIGHT
+    fixed = np.bincount(piece[~atom], minlength=len(weights)) == 0
+    coarse = fine = Pieces(edges, weights, piece_states, fixed)
+    if smooth := n_bins is None and (~atom).sum() > 1:
+        fine = sloped(coarse, bool(step))
+    repeated = _without_copies(values, counts, cells, scale, context)
+    extents = None if step else (lower, upper)
+    fine, repeats = with_repeats(coarse, fine, values, repeated, extents)
+    states = _fine_states(fine, values) if smooth else fine.bins
+    groups = fine.bins[np.unique(states, return_index=True)[1]]
+    bin_blocks = np.zeros(groups[-1] + 1, int)
+    bin_blocks[coarse.bins[piece]] = np.where(
+        atom, -atom.cumsum(), np.r_[0, parted.cumsum()]
     )
+    blocks = np.unique(bin_blocks[groups], return_inverse=True)[1]
+    dim = default_size(counts[~atom].sum(), context.width) + atom.sum()
+    dim = min(max(dim, groups[-1] + 1), len(values), len(groups))
+    return Binned(
+        tuple(fine.edges.tolist()),
+        tuple(fine.weights.tolist()),
+        tuple(states.tolist()),
+        tuple(fine.holding(values[atom]).tolist()),
+        *scale,
+        bounds=tuple(values[[0, -1]].tolist()),
+        repeats=() if step else tuple(repeats.tolist()),
+        blocks=tuple(blocks.tolist()) if smooth else (),
+        groups=tuple(groups.tolist()) if smooth else (),
+        dim=int(dim) * bool(smooth),
+    )
+
+
+def _without_copies(
+    values: np.ndarray, counts: np.ndarray, cells: Cells, scale: Scale, context: Context
+) -> np.ndarray:
+    """The values' counts, less what a table given twice or resampled has added."""
+    if counts.max() > 1 and (originals := context.originals) is not None:
+        own = scale.counted(cells.values[originals & ~cells.holes])
+        return np.bincount(np.searchsorted(values, own), minlength=len(values))
+    common = np.gcd.reduce(counts)
+    return counts // common if common <= _FEW_COPIES else counts
+
+
+def _fine_states(pieces: Pieces, values: np.ndarray) -> np.ndarray:
+    """Join pieces that hold next to nothing, and those past the values to the last."""
+    lower, upper = pieces.edges[:-1], pieces.edges[1:]
+    weights = pieces.weights * ~pieces.fixed
+    ranks = (weights.cumsum() - weights / 2) / weights.sum()
+    starts = np.diff(np.floor(N_STATES * arcsine(ranks))) > 0
+    starts &= (upper[:-1] > values[0]) & (lower[1:] < values[-1]) & ~pieces.fixed[1:]
+    # A bin may begin with a piece that has no weight, which cannot stand alone.
+    new_bin = np.diff(pieces.bins) > 0
+    starts &= ~(np.r_[True, new_bin[:-1]] & (pieces.weights[:-1] == 0))
+    return np.r_[0, (starts | new_bin).cumsum()]
 
 
 def _find_atoms(counts: np.ndarray) -> np.ndarray:
@@ -125,12 +178,17 @@ def _find_atoms(counts: np.ndarray) -> np.ndarray:
 def _assign_states(
     counts: np.ndarray, atom: np.ndarray, n_bins: int | None
 ) -> np.ndarray:
-    """Return each distinct value's state: bins of equal count, cut at the atoms."""
+    """Return each distinct value's state: bins cut at the atoms.
+
+    ``n_bins`` have equal counts. The default's narrow towards the tails.
+    """
     rest = np.where(atom, 0, counts)
+    ranks = (rest.cumsum() - rest / 2) / max(rest.sum(), 1)
     if n_bins is None:
+        ranks = arcsine(ranks)
         by_rows = np.clip(round(counts.sum() ** (1 / 3)), MIN_BINS, MAX_BINS)
         n_bins = int(min(by_rows, max(2, rest.sum() // 10)))
-    bins = (n_bins * (rest.cumsum() - rest / 2)) // max(rest.sum(), 1)
+    bins = np.floor(n_bins * ranks)
     return np.r_[0, ((np.diff(bins) > 0) | atom[1:] | atom[:-1]).cumsum()]
 
 
@@ -139,7 +197,7 @@ def _fine_cuts(counts: np.ndarray, states: np.ndarray) -> np.ndarray:
     total, totals = counts.sum(), np.bincount(states, counts)
     rank = counts.cumsum() - counts / 2
     inside = (rank - (totals.cumsum() - totals)[states]) / totals[states]
-    n_pieces = np.maximum(totals // max(20, np.sqrt(total)), 1)
+    n_pieces = np.maximum(totals // max(20, _PIECE_ROWS * np.sqrt(total)), 1)
     cuts = np.diff(np.floor(inside * n_pieces[states])) > 0
     # Towards each end, pieces of 3, 6, 18, ... rows.
     ranks = [
@@ -154,8 +212,26 @@ def _just_above(x: np.ndarray) -> np.ndarray:
     return x + np.maximum(np.spacing(abs(x)), np.finfo(float).tiny)
 
 
+def _spans(values: np.ndarray, atom: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each gap, how far the ten values below it and the ten above it reach."""
+    padded = np.pad(values, 10, mode="edge")
+    down, up = values - padded[:-20], padded[20:] - values
+    return np.where(atom, 0, down)[:-1], np.where(atom, 0, up)[1:]
+
+
+def _partings(values: np.ndarray, atom: np.ndarray) -> np.ndarray:
+    """Mark the gaps between clusters, even if one is far more spread than the other."""
+    span = np.minimum(*_spans(values, atom))
+    span[:_LEAST_CLUSTER] = span[-_LEAST_CLUSTER:] = 0
+    with np.errstate(over="ignore"):
+        ratios = np.divide(np.diff(values), span, out=0 * span, where=span > 0)
+    parted = np.zeros(len(span), bool)
+    parted[np.argsort(-ratios, kind="stable")[:_MOST_PARTINGS]] = True
+    return parted & (ratios > _PARTING)
+
+
 def _extents(
-    values: np.ndarray, atom: np.ndarray, whole: bool
+    values: np.ndarray, atom: np.ndarray, parted: np.ndarray, whole: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the interval that each value stands for, and where two do not meet."""
     own_lower = values - 0.5 if whole else values
@@ -166,12 +242,13 @@ def _extents(
     reach_down[1:][atom[:-1]] *= 2
 
     # A gap far wider than the ten on either side separates two clusters.
-    padded = np.pad(values, 10, mode="edge")
-    span_down = np.where(atom, 0, values - padded[:-20])[:-1]
-    span_up = np.where(atom, 0, padded[20:] - values)[1:]
+    span_down, span_up = _spans(values, atom)
     span = np.maximum(span_down, span_up)
     wide = (gaps > 2 * span) & (span > 0)
     reach_up[:-1][wide] = reach_down[1:][wide] = span[wide] / 10
+    for reach, own in (reach_up[:-1], span_down), (reach_down[1:], span_up):
+        reach[parted] = np.minimum(own / 10, gaps / 3)[parted]
+    wide |= parted
     if len(values) > 1:
         reach_down[0], reach_up[-1] = reach_up[0] / 2, reach_down[-1] / 2
 

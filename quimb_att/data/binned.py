@@ -4,21 +4,27 @@ import bisect
 import datetime as dt
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .basis import Basis
 from .cells import Cells, from_objects
-from .column import Column, Plain, draw_members
+from .column import Column, Event, Plain
 from .errors import show
+from .parts import Parts
+from .steps import Scale
 from .text import MONTHS, read_time
 
 # The probability, within a state, of each stretch that is scored but never sampled.
 _RESERVE = 1e-7
 
-_YEAR_10000 = np.datetime64("10000-01-01", "us").view(np.int64)
+# Evidence is far if it lies outside the training range by this share of that range.
+_FAR = 0.5
+# Beside a range, a single real value weighs nothing. Beside another, its density.
+_POINT = 1e-100
 
 _HELD = {
     None: "numbers",
@@ -30,20 +36,8 @@ _HELD = {
 }
 
 
-def to_steps(
-    values: np.ndarray, step: int, clock: str | None, layout: str | None
-) -> np.ndarray:
-    """Return values as floats in units of ``step``, or of a month in that layout."""
-    if layout == MONTHS:
-        return values.astype(np.int64).view("M8[us]").astype("M8[M]").astype(float)
-    x = values.astype(np.float64, copy=False)
-    if step and clock is not None:
-        return np.floor(x / step)
-    return np.rint(x) if step else x
-
-
 class Interval(NamedTuple):
-    """The values of one state, from ``low`` to ``high``."""
+    """The values of one bin, from ``low`` to ``high``."""
 
     low: Any
     high: Any
@@ -64,14 +58,6 @@ def _brief(value: object) -> str:
     return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
-class _Pieces(NamedTuple):
-    edges: np.ndarray
-    states: np.ndarray
-    shares: np.ndarray
-    widths: np.ndarray
-    log_density: np.ndarray
-
-
 @dataclass(frozen=True)
 class Binned(Column):
     """A column of numbers or times, cut into pieces of constant density.
@@ -89,13 +75,16 @@ class Binned(Column):
         Each piece's state.
     atoms : tuple of int
         The pieces that are one exact value, and so have a probability, not a density.
-    step : int
-        The spacing of the values where they are whole, or 0 where they are real.
-        A whole ``x`` stands for ``x - 1/2 .. x + 1/2`` so that densities sum to 1.
-    clock : str, optional
-        The kind of time, as in ``Cells``.
-    layout : str, optional
-        How times are written, where training had them as text.
+    step, clock, layout, decimals
+        As in ``Scale``. A whole ``x`` stands for ``x - 1/2 .. x + 1/2``.
+    bounds : tuple of float
+        The least and the greatest ``x`` of training, between which samples stay.
+    repeats : tuple of float
+        Real values that are sampled in place of the piece that holds them.
+    blocks, groups, dim
+        Those of the ``Basis``, if the column is smooth.
+    allowed : Parts, optional
+        Under evidence, all that is left of the pieces.
     """
 
     edges: tuple[float, ...]
@@ -105,6 +94,13 @@ class Binned(Column):
     step: int = 0
     clock: str | None = None
     layout: str | None = None
+    decimals: int = 0
+    bounds: tuple[float, ...] = ()
+    repeats: tuple[float, ...] = ()
+    blocks: tuple[int, ...] = ()
+    groups: tuple[int, ...] = ()
+    dim: int = 0
+    allowed: Parts | None = None
 
     @property
     def n_states(self) -> int:
@@ -114,17 +110,79 @@ class Binned(Column):
     def holds_numbers(self) -> bool:
         return self.clock is None
 
+    @property
+    def is_quantity(self) -> bool:
+        return True
+
+    @property
+    def holds_times(self) -> bool:
+        return self.clock is not None
+
     @cached_property
-    def _pieces(self) -> _Pieces:
-        edges, states, weights = map(np.array, (self.edges, self.states, self.weights))
+    def scale(self) -> Scale:
+        return Scale(self.step, self.clock, self.layout, self.decimals)
+
+    @cached_property
+    def bins(self) -> np.ndarray | None:
+        return np.array(self.groups) if self.dim else None
+
+    @cached_property
+    def basis(self) -> Basis | None:
+        if self.bins is None:
+            return None
+        masses = np.bincount(self.states, self.weights)
+        return Basis(masses / masses.sum(), np.array(self.blocks), self.bins, self.dim)
+
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        return np.array(self.edges)
+
+    @cached_property
+    def _scored(self) -> Parts:
+        """The pieces, each with its probability in its state."""
+        states, weights = np.array(self.states), np.array(self.weights)
         shares = weights / np.bincount(states, weights)[states]
         reserved = np.bincount(np.r_[0, states[weights == 0], states[-1]]) * _RESERVE
-        scored = np.where(weights > 0, shares * (1 - reserved[states]), _RESERVE)
-        widths = np.diff(edges)
+        shares = np.where(weights > 0, shares * (1 - reserved[states]), _RESERVE)
+        starts, widths = self._edges[:-1].copy(), np.diff(self._edges)
+        repeats = np.searchsorted(self._edges, self.repeats, side="right") - 1
+        starts[repeats], widths[repeats] = self.repeats, 0
+        widths[list(self.atoms)] = bool(self.step)
+        return Parts(starts, widths, states, shares)
+
+    @cached_property
+    def _log_density(self) -> np.ndarray:
+        """Decimals have a density, as they only round a real value. Counts do not."""
+        widths = np.diff(self._edges) * (self.scale.unit if self.decimals else 1)
         widths[list(self.atoms)] = 1
-        log_density = np.log(scored) - np.log(widths)
-        widths[list(self.atoms)] = 1 if self.step else 0
-        return _Pieces(edges, states, shares, widths, log_density)
+        return np.log(self._scored.weights) - np.log(widths)
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        """About the least and the greatest ``x`` that training showed."""
+        if self.bounds:
+            return self.bounds[0], self.bounds[1]
+        # Margins and gaps hold less than one training row.
+        seen = self._scored.taking(np.array(self.weights) >= 1)
+        half = bool(self.step) / 2
+        return seen.starts[0] + half, seen.starts[-1] + seen.widths[-1] - half
+
+    def _around(self, low: float, high: float) -> tuple[float, float]:
+        """The stretch that holds the values from ``low`` to ``high``."""
+        if self.step:
+            return np.ceil(low) - 0.5, np.floor(high) + 0.5
+        return low, np.nextafter(high, np.inf)
+
+    @cached_property
+    def _sampled(self) -> Parts:
+        """The parts that training showed, or for a state that has none, all its own."""
+        parts = self._scored if self.allowed is None else self.allowed
+        shown = parts.taking(np.array(self.weights)[self._piece(parts.starts)] > 0)
+        shown = shown.between(*self._around(*self.bounds)) if self.bounds else shown
+        return Parts.joined([shown, parts.taking(~np.isin(parts.states, shown.states))])
+
+    def _piece(self, x: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._edges[1:-1], x, side="right")
 
     def _checked(self, cells: Cells) -> Cells:
         """Return the cells as this column's kind of value, or refuse them."""
@@ -137,25 +195,40 @@ class Binned(Column):
             )
         return read
 
+    @property
+    def _skips(self) -> bool:
+        """Whether the values are whole, and the step leaves some of those out."""
+        return self.step > 1 and not self.decimals and self.clock is None
+
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
-        x = to_steps(self._checked(cells).values, self.step, self.clock, self.layout)
-        pieces = self._pieces
-        piece = np.searchsorted(pieces.edges[1:-1], x, side="right")
-        log_density = pieces.log_density[piece]
+        values = self._checked(cells).values
+        piece = self._piece(x := self.scale.counted(values))
+        states, log_density = self._scored.states[piece], self._log_density[piece]
         low, high = self.edges[0], self.edges[-1]
         if (outside := (x < low) | (x >= high)).any():
             # The tail beyond a distance d holds scale / (scale + d) of the reserve.
             scale, half = max(high - low, 1.0), 0.5 * bool(self.step)
             far = scale + np.maximum(low - x[outside], x[outside] - high)
             tail = np.log(_RESERVE * scale) - np.log(far - half) - np.log(far + half)
-            log_density[outside] = tail
-        return pieces.states[piece], log_density
+            log_density[outside] = tail - np.log(self.scale.unit) * bool(self.decimals)
+        if self._skips:
+            off = np.rint(values) != x * self.step
+            log_density += np.log([1 - _RESERVE, _RESERVE / (self.step - 1)])[off * 1]
+        if (parts := self.allowed) is not None:
+            part = np.searchsorted(parts.starts, x, side="right") - 1
+            inside = (part >= 0) & (x <= (parts.starts + parts.widths)[part])
+            totals = parts.totals(self.size)[states]
+            log_density[inside] -= np.log(totals[inside].clip(1e-300))
+            log_density[~inside] = -np.inf
+        return states, log_density
 
     def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
+        if self._skips or self.allowed is not None:
+            return None
         if self.clock is None:
             if not isinstance(value, (int, float)) or not abs(value) < 2**53:
                 return None
-            x = round(value) if self.step else value
+            x = round(value / self.scale.unit) if self.step else value
         elif self.clock in ("date", "datetime") and self.step and self.layout != MONTHS:
             time = read_time(value) if isinstance(value, str) else value
             if not isinstance(time, dt.date) or getattr(time, "tzinfo", None):
@@ -166,7 +239,7 @@ class Binned(Column):
         piece = bisect.bisect(self.edges, x) - 1
         if not 0 <= piece < len(self.states):
             return None
-        return self.states[piece], self._pieces.log_density[piece]
+        return self.states[piece], self._log_density[piece]
 
     def evidence(self, site: Hashable, value: Hashable) -> Cells:
         try:
@@ -182,70 +255,140 @@ class Binned(Column):
         return cells._replace(layout=self.layout, exact=cells.values[0] % 1 == 0)
 
     def state(self, site: Hashable, value: Hashable) -> int:
-        if isinstance(value, Interval) and value in self.labels():
-            return self.labels().index(value)
         return int(self.encode(self.evidence(site, value), "score")[0][0])
 
-    def _cells(self, x: np.ndarray, whole: bool = True) -> Cells:
-        if self.clock is not None or (self.step and whole):
-            x = np.floor(x + 0.5) if self.step else np.rint(x)
-            x = x.astype(np.int64) * (self.step or 1)
-            if not self.step:
-                # As a float, datetime.max rounds up to a year that Python lacks.
-                x[x == _YEAR_10000] -= 1
-        if self.layout == MONTHS:
-            x = x.view("M8[M]").astype("M8[us]").view(np.int64)
-        return Cells.full(x, clock=self.clock, layout=self.layout)
+    def _end(self, site: Hashable, value: Any, side: int) -> float:
+        """One end of a range, in steps: the lower for ``side`` -1, or the upper."""
+        if value is None or value in (-math.inf, math.inf):
+            return side * math.inf if value is None else value
+        values = self.evidence(site, value).values
+        if self.clock in ("date", "datetime") and isinstance(value, str) and side > 0:
+            # As in pandas, a day or a month that is written out is included whole.
+            values = (np.array([value.strip()], "M8") + 1).astype("M8[us]").view(
+                int
+            ) - 1
+            return float(self.scale.counted(values)[0])
+        x = float(self.scale.exactly(values)[0])
+        # A decimal over its step may round to either side of the whole number.
+        return (
+            round(x)
+            if self.decimals and abs(x - round(x)) < 1e-7 * max(abs(x), 1) ** 0.5
+            else x
+        )
+
+    def _stretches(self, site: Hashable, event: Event) -> list[tuple[float, float]]:
+        """The event as stretches of ``x``. One with no length is a single real value."""
+        stretches, ranges = [], list(event.ranges)
+        for value in event.values:
+            if not isinstance(value, Interval):
+                x = float(self.scale.counted(self.evidence(site, value).values)[0])
+                stretches.append((x - 0.5, x + 0.5) if self.step else (x, x))
+            elif value in (labels := self.labels()):
+                own = np.flatnonzero(self._piece_bins == labels.index(value))
+                stretches.append((self.edges[own[0]], self.edges[own[-1] + 1]))
+            else:
+                ranges.append(value)
+        for ends in ranges:
+            low, high = self._end(site, ends[0], -1), self._end(site, ends[1], 1)
+            if low > high:
+                raise ValueError(f"The range for site {site!r} runs backwards: {ends}.")
+            stretches.append(
+                (low, low) if low == high and not self.step else self._around(low, high)
+            )
+        return sorted(set(stretches))
+
+    def within(self, site: Hashable, event: Event) -> tuple[np.ndarray, Column]:
+        scored, reached = self._scored, -math.inf
+        found = [scored.between(0, 0)]
+        for low, high in self._stretches(site, event):
+            part = scored.between(
+                max(low, reached),
+                high if self.step or high > low else np.nextafter(low, np.inf),
+            )
+            if (
+                high == low >= reached
+                and not self.step
+                and not (part.widths == 0).any()
+            ):
+                x, piece = np.array([low]), self._piece(np.array([low]))
+                inside = self.edges[0] <= low < self.edges[-1]
+                weight = (
+                    np.exp(self._log_density[piece]) * _POINT * (inside or _RESERVE)
+                )
+                part = Parts(x, 0 * x, scored.states[piece], weight)
+            found.append(part)
+            reached = max(reached, high)
+        allowed = Parts.joined(found)
+        # The tails past the pieces are left out of both.
+        totals = scored.totals(self.size)
+        mask = allowed.totals(self.size) / (totals + (totals == 0))
+        mask[self.n_states :] = mask[0]
+        return mask, replace(self, allowed=allowed) if mask.any() else self
+
+    @cached_property
+    def _near(self) -> tuple[float, float]:
+        low, high = self._range
+        return low - _FAR * (high - low) - bool(self.step), high + _FAR * (
+            high - low
+        ) + bool(self.step)
+
+    def far(self, cells: Cells) -> np.ndarray:
+        x = self.scale.counted(self._checked(cells).values)
+        return ((x < self._near[0]) | (x > self._near[1])) & ~cells.holes
+
+    def refuse_far(self, site: Hashable, event: Event) -> None:
+        (low, high), stretches = self._near, self._stretches(site, event)
+        if stretches and all(a > high or b < low for a, b in stretches):
+            raise ValueError(
+                f"The evidence for site {site!r} lies far outside the training range, "
+                f"{self._intervals(np.array(self._range))[0]}, so the model cannot say "
+                "what follows from it."
+            )
 
     def draw(self, states: np.ndarray, rng: np.random.Generator) -> Cells:
-        pieces = self._pieces
-        piece = draw_members(states, pieces.states, pieces.shares, rng)
-        offsets = rng.random(len(piece)) * pieces.widths[piece]
-        # Rounding must not carry a draw into the next piece.
-        last = pieces.edges[1:] - (
-            0.5 if self.step else np.spacing(abs(pieces.edges[1:]))
-        )
-        last = np.maximum(last, pieces.edges[:-1])
-        return self._cells(np.minimum(pieces.edges[piece] + offsets, last[piece]))
+        return self.scale.cells(self._sampled.draw(states, rng))
 
     def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
-        pieces, posterior = self._pieces, self.expand(posterior, 1)
-        if method == "mean":
-            centres = pieces.edges[:-1] + pieces.widths / 2
-            means = posterior @ np.bincount(pieces.states, pieces.shares * centres)
-            return self._cells(np.rint(means) if integer else means, integer)
-        # The median: find its state, then the same quantile among that state's pieces.
-        rows, running = np.arange(len(posterior)), posterior.cumsum(axis=1)
-        state = (running >= running[:, -1:] / 2).argmax(axis=1)
-        above = (running[rows, state] - running[:, -1] / 2) / posterior[rows, state]
-        target = state + np.clip(1 - above, 1e-9, 1 - 1e-9)
-        ends = pieces.shares.cumsum()
-        piece = np.searchsorted(ends, target)
-        inside = 1 - (ends[piece] - target) / pieces.shares[piece]
-        return self._cells(pieces.edges[piece] + inside * pieces.widths[piece])
+        posterior = posterior.sum(1, keepdims=True) if self.n_states == 1 else posterior
+        if method != "mean":
+            return self.scale.cells(self._sampled.medians(posterior))
+        cells = self.scale.cells(self._sampled.means(posterior), rounded=False)
+        if integer and self.clock is None:
+            return cells._replace(values=np.rint(cells.values))
+        return cells
 
-    def _between(self, first: np.ndarray, last: np.ndarray) -> list[Interval]:
-        """Return the values from each of the pieces ``first`` to each of ``last``."""
-        edges, widths = self._pieces.edges, self._pieces.widths
-        ends = np.c_[edges[first], edges[last] + widths[last] - bool(self.step)]
-        values = self._cells(ends.ravel()).to_numpy().tolist()
+    def _intervals(self, ends: np.ndarray) -> list[Interval]:
+        """Return the values from each even one of these ``x`` to the next."""
+        values = self.scale.cells(ends).to_numpy().tolist()
         if self.clock == "utc":
             values = [value.replace(tzinfo=dt.UTC) for value in values]
         return list(map(Interval, values[::2], values[1::2]))
 
-    def labels(self) -> tuple[Hashable, ...]:
-        pieces = self._pieces
-        used = np.flatnonzero(pieces.shares)
-        bounds = np.searchsorted(pieces.states[used], np.arange(self.n_states + 1))
-        spans = self._between(used[bounds[:-1]], used[bounds[1:] - 1])
+    @property
+    def _piece_bins(self) -> np.ndarray:
+        states = self._scored.states
+        return states if self.bins is None else self.bins[states]
+
+    @cached_property
+    def _labels(self) -> tuple[Hashable, ...]:
+        used = np.flatnonzero(self.weights)
+        bins = self._piece_bins[used]
+        firsts = np.searchsorted(bins, np.arange(bins[-1] + 2))
+        first, last = used[firsts[:-1]], used[firsts[1:] - 1]
+        real_atom = np.isin(last, self.atoms) & (not self.step)
+        highs = self._edges[last + ~real_atom] - bool(self.step)
+        spans = self._intervals(np.c_[self._edges[first], highs].ravel())
         return tuple(span.low if span.low == span.high else span for span in spans)
 
+    def labels(self) -> tuple[Hashable, ...]:
+        return self._labels
+
     def describe(self) -> tuple[str, str]:
-        # Margins and gaps hold less than one training row.
-        seen = np.flatnonzero(np.array(self.weights) >= 1)
-        summary = f"about {self._between(seen[:1], seen[-1:])[0]}"
-        if len(atoms := np.array(self.atoms)):
-            exact = (_brief(span.low) for span in self._between(atoms, atoms))
-            summary += "; own states for " + ", ".join(exact)
-        kind = "integer" if self.step else "continuous"
+        summary = str(self._intervals(np.array(self._range))[0])
+        if self.clock is None and self.scale.unit != 1:
+            summary += f" in steps of {self.scale.unit:g}"
+        if self.atoms:
+            exact = self._intervals(self._edges[list(self.atoms)].repeat(2))
+            summary += "; own states for " + ", ".join(_brief(x.low) for x in exact)
+        kind = "integer" if self.step and not self.decimals else "continuous"
         return {None: kind, "utc": "datetime"}.get(self.clock, str(self.clock)), summary

@@ -1,7 +1,7 @@
 """Columns of labels."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,11 @@ import numpy as np
 
 from .cells import Cells
 from .codes import MISSING
-from .column import Column, Plain, draw_members
+from .column import Column, Event, Plain, draw_members, numbers_within
+from .context import FEW_LABELS
 from .diagnostics import check_padding
 from .errors import show, unknown_value
 from .text import loose_form, plain_form, positions_by, read_number
-
-MAX_LABEL_STATES = 64
-"""Past this many labels, the rarest share the last state."""
 
 UNSEEN_SHARE = 1e-9
 """The probability of a label that training never showed, whatever the row."""
@@ -49,12 +47,18 @@ class Categorical(Column):
         return cls(tuple(levels), tuple(range(n)), (1.0,) * n, numeric)
 
     @classmethod
-    def fit(cls, levels: Sequence[Hashable], counts: np.ndarray) -> "Categorical":
-        """Give the commonest labels a state each, and the rest one between them."""
-        if len(levels) <= MAX_LABEL_STATES:
+    def fit(
+        cls, levels: Sequence[Hashable], counts: np.ndarray, most: int
+    ) -> "Categorical":
+        """Give the commonest labels a state each, and the rest one between them.
+
+        There are at most ``most`` states. One row shows no relation, so past a few
+        labels, those that were seen once share too.
+        """
+        last = int(np.clip((counts > 1).sum(), FEW_LABELS - 1, most))
+        if len(levels) <= min(last + 1, most):
             return cls.stated(levels)
-        last = MAX_LABEL_STATES - 1
-        states = np.full(len(levels), last)
+        states = np.full(len(levels), last := min(last, most - 1))
         states[np.sort(np.argsort(-counts, kind="stable")[:last])] = np.arange(last)
         shares = counts / np.bincount(states, counts)[states]
         return cls(tuple(levels), tuple(states.tolist()), tuple(shares.tolist()))
@@ -82,10 +86,15 @@ class Categorical(Column):
     @cached_property
     def _log_shares(self) -> dict[str, np.ndarray]:
         """By ``unseen``: each ``log p(label | state)``, and last a new label's."""
-        known = np.log(self.shares) + np.log1p(-UNSEEN_SHARE)
+        with np.errstate(divide="ignore"):
+            known = np.log(self.shares)
+        # Under a set that leaves labels out, a new one is left out too.
+        new = 0.0 if all(self.shares) else -np.inf
         return {
-            "missing": np.log([*self.shares, 1.0]),
-            "score": np.append(known, np.log(UNSEEN_SHARE)),
+            "missing": np.append(known, 0.0),
+            "score": np.append(
+                known + np.log1p(-UNSEEN_SHARE), new + np.log(UNSEEN_SHARE)
+            ),
         }
 
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
@@ -117,6 +126,21 @@ class Categorical(Column):
 
     def state(self, site: Hashable, value: Hashable) -> int:
         return self.states[self._given(site, value)]
+
+    def within(self, site: Hashable, event: Event) -> tuple[np.ndarray, Column]:
+        inside = np.zeros(len(self.levels), bool)
+        if self.holds_numbers:
+            inside = numbers_within(site, self.levels, event.ranges)
+        for low, high in () if self.holds_numbers else event.ranges:
+            first = 0 if low is None else self._given(site, low)
+            inside[first : None if high is None else self._given(site, high) + 1] = True
+        inside[[self._given(site, value) for value in event.values]] = True
+        states, shares = np.array(self.states, int), np.array(self.shares) * inside
+        mask = np.bincount(states, shares, self.size)
+        shares /= (mask + (mask == 0))[states]
+        # The spare state of a constant column stands for its value too.
+        mask[self.n_states :] = mask[0]
+        return mask, replace(self, shares=tuple(shares.tolist()))
 
     def evidence(self, site: Hashable, value: Hashable) -> Cells:
         return self._cells(np.array([self._given(site, value)]))

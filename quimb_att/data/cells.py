@@ -62,6 +62,14 @@ class Cells(NamedTuple):
         """Return cells with no holes and no name, as a model makes them."""
         return cls(None, values, np.zeros(len(values), bool), **fields)
 
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+        """Return cells of one kind, end to end."""
+        values = np.concatenate([part.values for part in parts])
+        return parts[0]._replace(
+            values=values, holes=np.concatenate([part.holes for part in parts])
+        )
+
     @property
     def seen(self) -> np.ndarray:
         """The values of the cells that are not missing."""
@@ -76,6 +84,14 @@ class Cells(NamedTuple):
     def counts(self) -> np.ndarray:
         """The number of cells that hold each of ``levels``."""
         return np.bincount(self.seen, minlength=len(self.levels or ()))
+
+    def filled_in(self) -> "Cells":
+        """Return the cells with each hole as the value that it hides, if it hides one."""
+        return (
+            self
+            if self.levels == ()
+            else self._replace(holes=np.zeros_like(self.holes))
+        )
 
     def error(self, bad: np.ndarray, cause: str) -> ValueError:
         """Return the error for the first observed cell that ``bad`` marks."""

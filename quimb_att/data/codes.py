@@ -65,3 +65,14 @@ class Encoded(NamedTuple):
 
     codes: np.ndarray
     log_density: np.ndarray | None
+
+
+class Posteriors(NamedTuple):
+    """What some ``rows`` of the data, with these ``codes``, say of their holes.
+
+    ``tables`` has a ``(holes, states)`` array for each site, in the order of the rows.
+    """
+
+    rows: slice
+    codes: np.ndarray
+    tables: list[np.ndarray]

@@ -2,14 +2,24 @@
 
 import datetime as dt
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .basis import Basis
 from .cells import Cells
+from .codes import MISSING
 
 Plain = float | str | dt.date
 """A cell that can be looked up with no array."""
+
+
+class Event(NamedTuple):
+    """Any of these values, or of these ranges with their ends. None is an open end."""
+
+    values: tuple[Any, ...] = ()
+    ranges: tuple[tuple[Any, Any], ...] = ()
 
 
 class Column(ABC):
@@ -20,6 +30,13 @@ class Column(ABC):
     the column the second.
     """
 
+    holes_are_values = False
+
+    @property
+    def is_quantity(self) -> bool:
+        """Whether a value may lie `far` from those of training."""
+        return False
+
     @property
     @abstractmethod
     def n_states(self) -> int:
@@ -27,13 +44,43 @@ class Column(ABC):
 
     @property
     def size(self) -> int:
-        """The site's dimension. It is at least 2, so a constant column has a spare."""
+        """The site's states. They are at least 2, so a constant column has a spare."""
         return max(2, self.n_states)
+
+    @property
+    def basis(self) -> Basis | None:
+        """The functions on the states that its site has as directions, if smooth."""
+        return None
+
+    @property
+    def bins(self) -> np.ndarray | None:
+        """Each state's entry among ``labels``, where states are finer than those."""
+        return None
+
+    @property
+    def holds_times(self) -> bool:
+        """Whether the values are times, as quantities."""
+        return False
 
     @property
     def holds_numbers(self) -> bool:
         """Whether every value is a number or a boolean."""
         return all(isinstance(value, int | float) for value in self.labels())
+
+    def hole(self, unseen: str) -> tuple[int, float]:
+        """Return what a hole is encoded as."""
+        return MISSING, 0.0
+
+    def far(self, cells: Cells) -> np.ndarray:
+        """Mark the values that lie far outside those of training."""
+        return np.zeros(len(cells.holes), bool)
+
+    def refuse_far(self, site: Hashable, event: Event) -> None:  # noqa: B027
+        """Refuse evidence that lies wholly `far`."""
+
+    @abstractmethod
+    def within(self, site: Hashable, event: Event) -> tuple[np.ndarray, "Column"]:
+        """Return each state's probability of ``event``, and the column given it."""
 
     @abstractmethod
     def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
@@ -71,8 +118,28 @@ class Column(ABC):
         """Return the kind of column, and a summary of its values."""
 
     def expand(self, table: np.ndarray, axis: int) -> np.ndarray:
-        """Turn a probability table's axis over states into one over ``labels``."""
+        """Turn a probability table's axis over states into one over ``labels``.
+
+        Where the column has ``bins``, the axis is over those already.
+        """
         return table.sum(axis, keepdims=True) if self.n_states == 1 else table
+
+
+def numbers_within(
+    site: Hashable, numbers: Sequence[Any], ranges: Sequence[tuple[Any, Any]]
+) -> np.ndarray:
+    """Mark the ``numbers`` that lie in any of the ``ranges``."""
+    inside = np.zeros(len(numbers), bool)
+    for low, high in ranges:
+        for end in (low, high):
+            if not isinstance(end, int | float | None):
+                raise ValueError(
+                    f"Site {site!r} holds numbers, so a range cannot end at {end!r}."
+                )
+        inside |= [
+            (low is None or low <= x) and (high is None or x <= high) for x in numbers
+        ]
+    return inside
 
 
 def draw_members(
@@ -84,8 +151,11 @@ def draw_members(
     """Pick, by weight, one member (a label or a piece) of each of ``states``."""
     order = np.argsort(member_states, kind="stable")
     order = order[weights[order] > 0]
-    owners = member_states[order]
-    states = np.minimum(states, owners[-1])
+    # Only the states that have a member count.
+    present, owners = np.unique(member_states[order], return_inverse=True)
+    states = np.searchsorted(present, np.arange(states.max(initial=0) + 1)).clip(
+        max=owners[-1]
+    )[states]
     if len(order) == owners[-1] + 1:
         return order[states]
     # Each state's shares sum to 1, so state s covers [s, s + 1) of the running sum.

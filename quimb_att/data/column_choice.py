@@ -11,15 +11,17 @@ import numpy as np
 
 from . import diagnostics
 from .arrays import Matrix
-from .bin_edges import MAX_BINS, MIN_BINS, fit_bins, is_discrete, is_whole
-from .categorical import MAX_LABEL_STATES, Categorical
+from .bin_edges import MAX_BINS, MIN_BINS, fit_bins, is_discrete
+from .categorical import Categorical
 from .cells import Cells, as_label, is_missing
 from .codes import MAX_LABELS, MAX_STATES
 from .column import Column
+from .context import FEW_LABELS, Context, is_unordered
 from .dtypes import Dtype
 from .errors import Faults, show, unknown_site
 from .frames import Frame
-from .indexed import Indexed, index_codes, is_spins
+from .indexed import Graded, Indexed, index_codes, is_spins
+from .steps import is_whole
 from .text import find_name, plain_form, read_number, read_time, tidy
 
 KINDS = ("auto", "categorical", "continuous", "integer", "ignore")
@@ -73,17 +75,17 @@ def check_size(site: Hashable, size: object) -> int:
     return int(size)
 
 
-def _choose(cells: Cells, spec: Spec) -> Column:
+def _choose(cells: Cells, spec: Spec, context: Context) -> Column:
     """Return the column that ``spec`` asks for, or the one that the values suggest."""
     site = cells.site
     if spec in ("auto", None):
-        return _guess(cells)
+        return _guess(cells, context)
     if isinstance(spec, int | np.integer):
         column = _indexed(check_size(site, spec))
         column.encode(cells, "score")
         return column
     if spec == "categorical":
-        return _labels(cells)
+        return _labels(cells, context)
     if isinstance(spec, Bins) or spec in ("continuous", "integer"):
         first = cells.levels[cells.seen[0]] if cells.levels and len(cells.seen) else ""
         cells = cells.as_times() if read_time(str(first)) else cells.as_numbers()
@@ -91,10 +93,10 @@ def _choose(cells: Cells, spec: Spec) -> Column:
         if cells.holes.all():
             return Categorical.stated(())
         if isinstance(spec, Bins):
-            return fit_bins(cells, is_whole(numbers), check_size(site, spec.count))
+            return fit_bins(cells, True, context, check_size(site, spec.count))
         if spec == "integer" and (fractions := numbers != np.floor(numbers)).any():
             raise cells.error(fractions, "is not an integer")
-        return fit_bins(cells, spec == "integer" and is_whole(numbers))
+        return fit_bins(cells, spec == "integer", context)
     if isinstance(spec, str | Mapping) or not isinstance(spec, Collection):
         raise ValueError(
             f"Column {site!r} cannot be read as {show(spec)}. Give a number of states, "
@@ -127,7 +129,7 @@ def _ordered(labels: Sequence[Hashable]) -> list[Hashable]:
     return sorted(labels, key=key)
 
 
-def _labels(cells: Cells) -> Categorical:
+def _labels(cells: Cells, context: Context) -> Categorical:
     cells = cells.factorized()
     counted = zip(cells.levels or (), cells.counts.tolist(), strict=True)
     found = {level: n for level, n in counted if n}
@@ -138,7 +140,8 @@ def _labels(cells: Cells) -> Categorical:
             f"columns={{{cells.site!r}: 'ignore'}}."
         )
     labels = list(found) if cells.declared else _ordered(list(found))
-    return Categorical.fit(labels, np.array([found[label] for label in labels]))
+    counts = np.array([found[label] for label in labels])
+    return Categorical.fit(labels, counts, context.label_states)
 
 
 def _interpreted(cells: Cells) -> Cells:
@@ -146,7 +149,7 @@ def _interpreted(cells: Cells) -> Cells:
     if not (texts := cells.texts):
         return cells
     # A categorical type is obeyed, unless it has more dates than labels have states.
-    if cells.declared and len(texts) <= MAX_LABEL_STATES:
+    if cells.declared and len(texts) <= FEW_LABELS:
         return _merge_spellings(cells)
     if read_time(texts[0]) and (times := cells.parsed(read_time)).clock:
         return times
@@ -179,7 +182,7 @@ def _merge_spellings(cells: Cells) -> Cells:
     return cells._replace(values=index * ~cells.holes, levels=tuple(positions))
 
 
-def _guess(cells: Cells) -> Column:
+def _guess(cells: Cells, context: Context) -> Column:
     if cells.holes.all():
         return Categorical.stated(())
     if cells.levels is not None:
@@ -188,9 +191,9 @@ def _guess(cells: Cells) -> Column:
         if not cells.declared:
             tidied = (tidy(v) if isinstance(v, str) else v for v in cells.levels)
             cells = cells._replace(levels=tuple(tidied))
-        return _labels(cells)
+        return _labels(cells, context)
     if cells.clock is not None:
-        return fit_bins(cells, whole=True)
+        return fit_bins(cells, True, context)
     if cells.values.dtype == bool:
         return Categorical.stated((False, True))
 
@@ -201,7 +204,23 @@ def _guess(cells: Cells) -> Column:
         return Categorical.stated(values.tolist(), numeric=True)
     if isinstance(cells.site, str) and cells.values.dtype.kind in "iu":
         diagnostics.check_id(cells, values, counts)
-    return fit_bins(cells, whole)
+    return fit_bins(cells, True, context)
+
+
+def _graded(cells: Cells, count: int, context: Context) -> Column:
+    """Physical indices, with the smooth marginal and the bins of a quantity."""
+    quantity = fit_bins(cells, True, context)
+    if (basis := quantity.basis) is None:
+        return _indexed(count)
+    states, logs = quantity.encode(Cells.full(np.arange(count)), "score")
+    # As for any index, one that training never showed is rare and not impossible.
+    masses = basis.masses[states] * np.exp(logs) + 0.5 / count / len(cells.seen)
+    blocks, groups = (
+        np.unique(labels[states], return_inverse=True)[1]
+        for labels in (basis.blocks, basis.groups)
+    )
+    fields = masses / masses.sum(), blocks, groups
+    return Graded(count, False, *(tuple(f.tolist()) for f in fields), basis.size)  # type: ignore[call-arg]
 
 
 def frame_columns(
@@ -222,17 +241,22 @@ def frame_columns(
                 read[site] = cells
     if unsaid:
         diagnostics.check_layout(unsaid, frame.text_indexes)
-    columns, dtypes = {}, []
+    columns, dtypes, context = {}, [], Context([*read.values()], len(read))
     for site, cells in read.items():
         with faults.of(site):
-            columns[site], (was_text, dtype) = _choose(cells, specs[site]), raw[site]
+            columns[site], (was_text, dtype) = (
+                _choose(cells, specs[site], context),
+                raw[site],
+            )
             if was_text and columns[site].holds_numbers:
                 dtype = dtype.replacement(cells.parsed(read_number))
             dtypes.append(dtype)
     faults.refuse()
     if not columns:
         raise ValueError("Every column is ignored: there is nothing to model.")
-    if overrides is None and all(cells.clock is None for cells in read.values()):
+    if overrides is None and all(
+        c.size == 2 and not c.holds_times for c in columns.values()
+    ):
         # In a frame of bits or spins, as in an array, a constant column may flip.
         labels = {label for column in columns.values() for label in column.labels()}
         if labels in ({0, 1}, {-1, 1}):
@@ -261,12 +285,20 @@ def matrix_columns(matrix: Matrix, overrides: Specs) -> list[Column]:
             sizes = np.array([check_size(i, specs[i]) for i in stated])
             index_codes(matrix.values[:, stated], holes, stated, sizes, False, "score")
             columns.update(zip(stated, map(_indexed, sizes.tolist()), strict=True))
+    read = {}
     for i, spec in enumerate(specs):
         if i not in columns:
             with faults.of(i):
                 cells = matrix.cells(i)
-                cells = _interpreted(cells) if spec in ("auto", None) else cells
-                columns[i] = _choose(cells, spec)
+                read[i] = _interpreted(cells) if spec in ("auto", None) else cells
+    context = Context([*read.values()], len(specs))
+    for i, cells in read.items():
+        with faults.of(i):
+            columns[i] = _choose(cells, specs[i], context)
+    for i in set(free) - read.keys() if not faults else ():
+        count = columns[i].size
+        if count > MAX_BINS and not is_unordered(matrix.values, matrix.holes, i):
+            columns[i] = _graded(matrix.cells(i), count, context)
     faults.refuse()
     return [columns[i] for i in range(len(specs))]
 

@@ -7,9 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from .bin_edges import MAX_BINS, is_discrete, is_whole
+from .bin_edges import MAX_BINS, is_discrete
 from .cells import Cells
 from .errors import NOT_A_HOLE, Faults, index_faults, show
+from .steps import is_whole
 from .text import find_name, loose_form, plain_form, read_number, read_time
 
 _DAY, _YEAR = r"([0-2]?\d|3[01])(st|nd|rd|th)?", r"(1[89]|2\d)\d\d"

@@ -11,11 +11,11 @@ import numpy as np
 from narwhals import dependencies
 
 from .arrays import check_shape
-from .cells import Cells, as_label, is_missing
+from .cells import Cells, as_label, from_numbers, is_missing
 from .dtypes import Dtype, wrapped
-from .errors import nearest, show
+from .errors import show
+from .names import match_names
 from .series import dtype_of, read_series, to_series
-from .text import find_name
 
 LIBRARIES = ("pandas", "polars", "pyarrow")
 
@@ -52,6 +52,8 @@ class Frame:
         One of ``LIBRARIES``.
     is_row : bool
         Whether it was a pandas Series.
+    absent : set of int
+        The positions of the sites that it has no column for.
     """
 
     def __init__(self, data: Any) -> None:
@@ -68,6 +70,7 @@ class Frame:
         self._all_names = list(data.column_names if is_arrow else data.columns)
         self.sites: Sequence[Hashable] = check_names(self._all_names)
         self._order: Sequence[int] = range(len(self.sites))
+        self.absent: set[int] = set()
         self._frame = nw.from_native(data, eager_only=True)
         self.library = str(self._frame.implementation.value)
         check_shape(self._frame.shape)
@@ -117,28 +120,19 @@ class Frame:
         unnamed = re.fullmatch(r"Unnamed: \d+|\s*|_duplicated_\d+", name)
         return bool(unnamed and self.cells(position).holes.all())
 
-    def match(self, sites: Sequence[Hashable], ignored: Iterable[Hashable]) -> None:
-        """Select ``sites``, whatever the spaces and Unicode form of their names."""
-        known = {*sites, *ignored}
-        positions = {site: i for i, site in enumerate(self.sites)}
-        extra = [site for site in self.sites if site not in known]
-        for site in known - positions.keys() if extra else ():
-            if (alike := find_name(site, extra)) >= 0:
-                positions[site] = positions[extra.pop(alike)]
-        if absent := [site for site in sites if site not in positions]:
-            hint = f" Its nearest are {nearest(absent[0], extra)}." if extra else ""
-            remedy = "To sum a column out, include it with every cell missing."
-            if len(absent) > len(sites) / 2:
-                remedy = "Check the reader's sep=, skiprows= or header=None."
+    def match(
+        self, sites: Sequence[Hashable], ignored: Iterable[Hashable], partial: bool
+    ) -> None:
+        """Select ``sites``. A ``partial`` frame may lack some, and have others."""
+        order, extra = match_names(self.sites, sites, ignored, partial)
+        if not partial and (
+            names := [self.sites[i] for i in extra if not self.is_padding(i)]
+        ):
             raise ValueError(
-                f"The data lacks {len(absent)} of the model's columns: {absent}."
-                f"{hint} {remedy}"
+                f"The data has columns that the model lacks: {names}. Drop them."
             )
-        if extra := [site for site in extra if not self.is_padding(positions[site])]:
-            raise ValueError(
-                f"The data has columns that the model lacks: {extra}. Drop them."
-            )
-        self.sites, self._order = sites, [positions[site] for site in sites]
+        self.sites, self._order = sites, order
+        self.absent = {position for position, own in enumerate(order) if own < 0}
 
     def series(self, position: int) -> nw.Series:
         """Return one column."""
@@ -155,6 +149,8 @@ class Frame:
 
     def cells(self, position: int) -> Cells:
         """Return one column's values."""
+        if position in self.absent:
+            return from_numbers(self.sites[position], np.full(len(self), np.nan))
         return self.read(position)[0]
 
     def plain_columns(self) -> list[Sequence[object]]:
@@ -163,7 +159,7 @@ class Frame:
             columns = self._frame.to_native().to_numpy(object).T.tolist()
         else:
             columns = list(zip(*self._frame.rows(), strict=True))
-        return [columns[own] for own in self._order]
+        return [columns[own] if own >= 0 else [None] * len(self) for own in self._order]
 
     def filled(
         self, patches: Mapping[int, tuple[np.ndarray, Cells]], trained: Sequence[Dtype]
@@ -172,14 +168,22 @@ class Frame:
         is_pandas = self.library == "pandas"
         frame = self._frame.to_native().copy() if is_pandas else self._frame.clone()
         for position, (holes, new) in patches.items():
-            series = self.series(position)
-            dtype, into = dtype_of(series), (series, holes)
-            if whole := len(new.holes) == len(self):
-                dtype = _whole_column_type(dtype, trained[position : position + 1], new)
-            elif not dtype.holds(new):
-                dtype = dtype.replacement(new)
-            column = to_series(new, dtype, self.library, None if whole else into)
-            name = self._all_names[self._order[position]]
+            name, into = self.sites[position], None
+            own = trained[position : position + 1]
+            if position in self.absent:
+                dtype = _whole_column_type(own, is_pandas, new)
+            else:
+                name, series = (
+                    self._all_names[self._order[position]],
+                    self.series(position),
+                )
+                dtype = dtype_of(series)
+                if len(new.holes) == len(self):
+                    dtype = _whole_column_type((dtype, *own), is_pandas, new)
+                else:
+                    dtype = dtype if dtype.holds(new) else dtype.replacement(new)
+                    into = series, holes
+            column = to_series(new, dtype, self.library, into)
             if is_pandas:
                 frame[name] = column.set_axis(frame.index)
             else:
@@ -193,14 +197,14 @@ class Frame:
         return narwhals.from_native(frame) if is_narwhals else frame
 
 
-def _whole_column_type(own: Dtype, trained: Sequence[Dtype], new: Cells) -> Dtype:
-    """Keep the column's type if it suits the values, or else take training's."""
-    for dtype in (own, *trained):
+def _whole_column_type(types: Sequence[Dtype], is_pandas: bool, new: Cells) -> Dtype:
+    """The first of these types that suits the values and the library."""
+    for dtype in types:
         # A column with no values is often float by default, which booleans are not.
         default = dtype.name.startswith("Float") and new.values.dtype == bool
-        if bool(dtype.pandas) == bool(own.pandas) and dtype.holds(new) and not default:
+        if bool(dtype.pandas) == is_pandas and dtype.holds(new) and not default:
             return dtype
-    return Dtype("Object", (), own.pandas).replacement(new)
+    return Dtype("Object", (), "object" if is_pandas else None).replacement(new)
 
 
 def check_names(names: Iterable[object]) -> tuple[Hashable, ...]:

@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from .basis import Basis
 from .cells import Cells
 from .codes import MISSING
-from .column import Column, Plain
+from .column import Column, Event, Plain, numbers_within
 from .errors import NOT_A_HOLE, index_faults, unknown_value
 
 
@@ -93,6 +95,11 @@ class Indexed(Column):
             raise unknown_value(value, site, self.labels())
         return self.labels().index(value)
 
+    def within(self, site: Hashable, event: Event) -> tuple[np.ndarray, Column]:
+        mask = numbers_within(site, self.labels(), event.ranges)
+        mask[[self.state(site, value) for value in event.values]] = True
+        return mask.astype(float), self
+
     def evidence(self, site: Hashable, value: Hashable) -> Cells:
         return Cells.full(np.array([self.labels()[self.state(site, value)]]))
 
@@ -111,3 +118,24 @@ class Indexed(Column):
 
     def describe(self) -> tuple[str, str]:
         return ("spin", "-1, +1") if self.spins else ("index", f"0 to {self.count - 1}")
+
+
+@dataclass(frozen=True)
+class Graded(Indexed):
+    """Integers from 0 whose neighbours are alike, such as grey levels.
+
+    The last four attributes are those of its ``Basis``.
+    """
+
+    masses: tuple[float, ...] = ()
+    blocks: tuple[int, ...] = ()
+    groups: tuple[int, ...] = ()
+    dim: int = 0
+
+    @cached_property
+    def basis(self) -> Basis:
+        blocks, groups = np.array(self.blocks), np.array(self.groups)
+        return Basis(np.array(self.masses), blocks, groups, self.dim)
+
+    def describe(self) -> tuple[str, str]:
+        return "ordered index", super().describe()[1]

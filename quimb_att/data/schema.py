@@ -9,15 +9,17 @@ import numpy as np
 
 from . import serial, tables
 from .arrays import Matrix, build_array, holding_dtype, plain_array
-from .binned import Binned, Interval
+from .basis import Basis
 from .cells import Cells
-from .codes import Encoded, piece_rows, spans
+from .codes import Encoded, Posteriors, piece_rows, spans
 from .column import Column
 from .column_choice import Specs, check_size, frame_columns, matrix_columns
 from .dtypes import Dtype
-from .errors import RowError, renumbered, show, unknown_site
+from .errors import RowError, renumbered, unknown_site
 from .frames import Frame, build_frame, check_names
+from .holes import WithHole, valued_sites
 from .indexed import Indexed, index_codes
+from .record import Record
 from .text import find_name
 
 _SPIN = Indexed(2, spins=True)
@@ -55,7 +57,9 @@ class Schema:
     ignored: tuple[Hashable, ...] = ()
 
     @classmethod
-    def infer(cls, data: object, *, columns: Specs = None) -> "Schema":
+    def infer(
+        cls, data: object, *, columns: Specs = None, missing: Any = "sum"
+    ) -> "Schema":
         """Decide how to read each column of ``data``.
 
         Parameters
@@ -67,7 +71,33 @@ class Schema:
             key for all others, or one entry for every column. An entry is a number
             of states, a list of labels, ``Bins(count)``, ``"categorical"``,
             ``"continuous"``, ``"integer"``, ``"ignore"`` or ``"auto"``.
+        missing : {"sum", "value"}, list or dict
+            Whether a hole is an unknown value, which is summed out, or a value of its
+            own. A list names the columns where it is a value.
         """
+        schema = cls._infer(data, columns)
+        valued = valued_sites(missing, schema.sites + schema.ignored)
+        return schema._with_holes(data, valued) if valued else schema
+
+    def _with_holes(self, data: object, sites: Collection[Hashable]) -> "Schema":
+        array = plain_array(data)
+        pieces = [data] if array is None else (array[r] for r in spans(*array.shape))
+        counts, rows = np.zeros(len(self.sites)), 0
+        for piece in pieces:
+            codes = self.encode(piece).codes
+            counts, rows = counts + (codes < 0).sum(0), rows + len(codes)
+        columns = tuple(
+            WithHole(column, count / rows) if site in sites and count < rows else column
+            for site, column, count in zip(
+                self.sites, self.columns, counts.tolist(), strict=True
+            )
+        )
+        # An array's samples need room for NaN.
+        whole = not self.dtypes and counts.any() and np.dtype(self.form).kind in "biu"
+        return replace(self, columns=columns, form="float64" if whole else self.form)
+
+    @classmethod
+    def _infer(cls, data: object, columns: Specs) -> "Schema":
         if Frame.accepts(data):
             frame = Frame(data)
             read, dtypes = frame_columns(frame, columns)
@@ -83,7 +113,7 @@ class Schema:
     def _infer_from_array(cls, data: object, columns: Specs) -> "Schema":
         matrix = Matrix(data)
         found = tuple(matrix_columns(matrix, columns))
-        labels = (c.labels() for c in set(found) if not isinstance(c, Binned))
+        labels = (c.labels() for c in set(found) if not c.is_quantity)
         dtype = holding_dtype(matrix.values.dtype, labels)
         return cls(tuple(matrix.sites), found, dtype.name)
 
@@ -135,6 +165,34 @@ class Schema:
         return tuple(column.size for column in self.columns)
 
     @cached_property
+    def smooth(self) -> dict[int, Basis]:
+        """By position, the basis of each column whose neighbouring states are alike."""
+        found = {i: column.basis for i, column in enumerate(self.columns)}
+        return {i: basis for i, basis in found.items() if basis is not None}
+
+    @cached_property
+    def bases(self) -> dict[int, np.ndarray]:
+        """By position, each smooth column's ``(states, dim)`` isometry.
+
+        Row ``s`` is the vector on the site's index that stands for the state ``s``.
+        """
+        return {i: basis.table for i, basis in self.smooth.items()}
+
+    @cached_property
+    def dims(self) -> tuple[int, ...]:
+        """The size of each site's index: its states, or for a smooth column fewer."""
+        smooth = self.smooth
+        return tuple(
+            smooth[i].size if i in smooth else n for i, n in enumerate(self.sizes)
+        )
+
+    @cached_property
+    def bins(self) -> dict[int, np.ndarray]:
+        """By position, each state's entry in a table, where states are finer."""
+        found = {i: column.bins for i, column in enumerate(self.columns)}
+        return {i: bins for i, bins in found.items() if bins is not None}
+
+    @cached_property
     def _positions(self) -> dict[Hashable, int]:
         return {site: position for position, site in enumerate(self.sites)}
 
@@ -162,25 +220,44 @@ class Schema:
         columns = (_SPIN,) * len(self.columns) if spins else self.columns
         return replace(self, columns=columns, form=array.dtype.name)
 
-    def _open(self, data: object) -> tuple[tables.Table, Sequence[Column], bool | None]:
+    def reading(self, values: Collection[Hashable]) -> Sequence[Column]:
+        """The columns to read evidence with, which may be spins where bits would do."""
+        spins = self._takes_either and {-1} <= set(values) <= {-1, 1}
+        return (_SPIN,) * len(self.columns) if spins else self.columns
+
+    def _open(
+        self, data: object, partial: bool = True
+    ) -> tuple[tables.Table, Sequence[Column], bool | None]:
         """Return the data, the columns to read it with, and whether they are spins.
 
         The last is None unless all cells can be read at once, as indices or spins.
         """
         source: tables.Table
-        if Frame.accepts(data):
+        if (
+            partial
+            and type(data) is not np.ndarray
+            and isinstance(data, Mapping)
+            and not hasattr(data, "toarray")
+        ):
+            source = Record(data, self.sites, self.ignored)
+        elif Frame.accepts(data):
             source = Frame(data)
-            source.match(self.sites, self.ignored)
+            source.match(self.sites, self.ignored, partial)
         else:
             source = Matrix(data, self.sites)
         columns, spins = self.columns, self._spins
         if self._takes_either and tables.holds_spins(source):
             columns, spins = (_SPIN,) * len(columns), True
-        at_once = isinstance(source, Matrix) and source.is_numeric
+        at_once = type(source) is Matrix and source.is_numeric
         return source, columns, spins if at_once else None
 
     def encode(
-        self, data: object, *, unseen: str = "score", given: Collection[int] = ()
+        self,
+        data: object,
+        *,
+        unseen: str = "score",
+        given: Collection[int] = (),
+        partial: bool = False,
     ) -> Encoded:
         """Check ``data`` and return its states.
 
@@ -195,10 +272,13 @@ class Schema:
         given : collection of int
             The positions of sites that are conditioned on. They add nothing to
             ``log_density``, since it cancels in a conditional.
+        partial : bool
+            Whether it is a query's: a frame may lack columns or have others, and a
+            dictionary is one row.
         """
         if unseen not in ("score", "missing"):
             raise ValueError(f"unseen must be 'score' or 'missing', not {unseen!r}.")
-        source, columns, spins = self._open(data)
+        source, columns, spins = self._open(data, partial)
         if spins is None or isinstance(source, Frame):
             return tables.encode(source, columns, unseen, given)
         values, holes, sizes = source.values, source.holes, self._size_array
@@ -221,7 +301,7 @@ class Schema:
         rng : numpy.random.Generator
             Draws each value from inside its state.
         given : dict, optional
-            The evidence that ``codes`` were drawn under. Its columns hold the given
+            The single values that ``codes`` were drawn under. Its columns hold the given
             value itself, not another from the same state.
         """
         if self._spins is not None and not self.dtypes:
@@ -232,11 +312,10 @@ class Schema:
             for column, states in zip(self.columns, codes.T, strict=True)
         ]
         for site, value in (given or {}).items():
-            if not isinstance(value, Interval):
-                i = self.position(site)
-                one = self.columns[i].evidence(site, tables.as_value(site, value))
-                values = one.values.repeat(len(codes))
-                drawn[i] = one._replace(values=values, holes=drawn[i].holes)
+            i = self.position(site)
+            one = self.columns[i].evidence(site, tables.as_value(site, value))
+            values = one.values.repeat(len(codes))
+            drawn[i] = one._replace(values=values, holes=drawn[i].holes)
         drawn = [cells.written() for cells in drawn]
         if self.dtypes:
             typed = zip(drawn, self.dtypes, strict=True)
@@ -253,13 +332,16 @@ class Schema:
             values = Cells.full(2 * states - 1 if spins else states, exact=True)
             return source.filled([(source.holes, values)])
 
-        def draw(i: int, cells: Cells) -> Cells:
-            return columns[i].draw(codes[cells.holes, i].astype(np.intp), rng)
+        def draw(holed: dict[int, Cells]) -> dict[int, Cells]:
+            return {
+                i: columns[i].draw(codes[cells.holes, i].astype(np.intp), rng)
+                for i, cells in holed.items()
+            }
 
         return tables.fill(source, columns, self.dtypes, draw)
 
     def fill_expected(
-        self, data: object, posteriors: Sequence[np.ndarray], method: str
+        self, data: object, pieces: Iterable[Posteriors], method: str
     ) -> Any:
         """Return a copy of ``data`` with each hole at its posterior's mode or mean.
 
@@ -267,8 +349,8 @@ class Schema:
         ----------
         data : array_like or data frame
             Rows with holes.
-        posteriors : sequence of ndarray, shapes (rows, states)
-            The probability of each state of each cell, by position.
+        pieces : iterable of Posteriors
+            For all its rows in turn.
         method : {"mode", "mean"}
             ``"mode"`` takes the most probable label, or a quantity's median.
             ``"mean"`` takes the mean wherever the values are numbers or times.
@@ -277,10 +359,20 @@ class Schema:
             raise ValueError(f"method must be 'mode' or 'mean', not {method!r}.")
         source, columns, _ = self._open(data)
 
-        def expect(i: int, cells: Cells) -> Cells:
-            posterior = np.asarray(posteriors[i], float)[cells.holes]
-            integer = cells.values.dtype.kind != "f"
-            return columns[i].expect(posterior, method, integer)
+        def expect(holed: dict[int, Cells]) -> dict[int, Cells]:
+            found: dict[int, list[Cells]] = {i: [] for i in holed}
+            for rows, codes, posteriors in pieces:
+                for i, cells in holed.items():
+                    # A new label has no code either, but is no hole.
+                    posterior = posteriors[i][cells.holes[rows][codes[:, i] < 0]]
+                    typed = (
+                        i in source.absent
+                        and self.dtypes
+                        and "Int" in self.dtypes[i].name
+                    )
+                    integer = bool(typed) or cells.values.dtype.kind != "f"
+                    found[i].append(columns[i].expect(posterior, method, integer))
+            return {i: Cells.joined(parts) for i, parts in found.items()}
 
         return tables.fill(source, columns, self.dtypes, expect)
 
@@ -293,25 +385,6 @@ class Schema:
                 raise unknown_site(site, self.sites) from None
         return position
 
-    def encode_given(self, given: Mapping[Any, object]) -> dict[int, int]:
-        """Turn evidence, from site to value, into a mapping from position to state."""
-        if not hasattr(given, "items"):
-            raise TypeError(f"given must map sites to values, not be {type(given)}.")
-        for site, value in given.items():
-            several = isinstance(value, list | set | slice | range | tuple)
-            if several and value not in self.labels(site):
-                raise ValueError(
-                    f"given takes one value for site {site!r}, not {show(value)}. For "
-                    "a set or a range, include the site in marginal and sum its "
-                    "entries, or filter samples."
-                )
-        values = {self.position(s): tables.as_value(s, v) for s, v in given.items()}
-        spins = self._takes_either and {-1} <= set(values.values()) <= {-1, 1}
-        return {
-            i: (_SPIN if spins else self.columns[i]).state(self.sites[i], value)
-            for i, value in values.items()
-        }
-
     def labels(self, site: Hashable) -> tuple[Any, ...]:
         """Name the entries of a site's axis in a probability table.
 
@@ -320,7 +393,7 @@ class Schema:
         return self.columns[self.position(site)].labels()
 
     def expand(self, position: int, table: np.ndarray, axis: int) -> np.ndarray:
-        """Turn a probability table's axis over states into one over ``labels``."""
+        """Turn a probability table's axis over states or ``bins`` into one over ``labels``."""
         return self.columns[position].expand(table, axis)
 
     def describe(self) -> str:

@@ -13,7 +13,8 @@ from .column import Column
 from .column_choice import check_size
 from .dtypes import NAMES, Dtype, named_zone, zone_name
 from .frames import LIBRARIES, check_names
-from .indexed import Indexed
+from .holes import WithHole
+from .indexed import Graded, Indexed
 
 FIELDS = ("sites", "columns", "form", "dtypes", "ignored")
 
@@ -21,11 +22,24 @@ _RECORDS: dict[str, type] = {
     "index": Indexed,
     "categorical": Categorical,
     "binned": Binned,
+    "graded": Graded,
+    "with_hole": WithHole,
     "dtype": Dtype,
 }
 _TAGS = {record: tag for tag, record in _RECORDS.items()}
 # Written only when set, so that release 0.2.0 can read a file that needs none.
-_OPTIONAL = ("layout", "arrow", "inner")
+_OPTIONAL = {
+    "layout",
+    "arrow",
+    "inner",
+    "decimals",
+    "bounds",
+    "repeats",
+    "blocks",
+    "groups",
+    "dim",
+    "allowed",
+}
 _TYPES = {record: get_type_hints(record) for record in _TAGS}
 _MICROSECOND = dt.timedelta(microseconds=1)
 
@@ -42,7 +56,7 @@ def dump(value: Any) -> Any:
         kept = {
             name: dump(field)
             for name in value.__dataclass_fields__
-            if (field := getattr(value, name)) is not None or name not in _OPTIONAL
+            if (field := getattr(value, name)) or name not in _OPTIONAL
         }
         return {_TAGS[type(value)]: kept}
     if isinstance(value, np.generic):
@@ -137,6 +151,17 @@ def _covers_states(states: tuple[int, ...], weights: tuple[float, ...]) -> bool:
     )
 
 
+def _is_a_basis(record: Binned | Graded) -> bool:
+    blocks, groups = record.blocks, record.groups
+    return (
+        len(blocks) == len(groups) == record.n_states >= record.dim
+        and set(blocks) == set(range(len(set(blocks))))
+        and groups[0] == 0
+        and set(np.diff(groups).tolist()) <= {0, 1}
+        and max(*blocks, groups[-1]) < record.dim
+    )
+
+
 def _is_sound(record: object) -> bool:
     if not all(_is_a(vars(record)[n], t) for n, t in _TYPES[type(record)].items()):
         return False
@@ -150,6 +175,13 @@ def _is_sound(record: object) -> bool:
                 and np.allclose(np.bincount(np.array(states, int), shares), 1)
                 and (len(set(states)) < len(states) or list(states) == sorted(states))
             )
+        case WithHole(inner, share):
+            return 0 <= share < 1 and not inner.holes_are_values
+        case Graded(count, spins, masses):
+            sound = (
+                len(masses) == count and not spins and all(0 < m <= 1 for m in masses)
+            )
+            return sound and _is_a_basis(record)
         case Binned(edges, weights, states, atoms, step, clock):
             return bool(
                 _covers_states(states, weights)
@@ -157,10 +189,17 @@ def _is_sound(record: object) -> bool:
                 and np.isfinite(edges).all()
                 and (np.diff(edges) > 0).all()
                 and list(states) == sorted(states)
-                and max(weights) >= 1
+                and (
+                    len(record.bounds) == 2 or (not record.bounds and max(weights) >= 1)
+                )
+                and all(
+                    edges[0] <= x < edges[-1] for x in record.bounds + record.repeats
+                )
+                and 0 <= record.decimals <= 15
                 and set(atoms) <= set(range(len(states)))
                 and step >= 0
                 and (clock is None or clock in CLOCKS or clock.startswith("period["))
+                and (not record.dim or _is_a_basis(record))
             )
         case Indexed(count, spins):
             return count == 2 or not spins

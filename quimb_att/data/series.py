@@ -5,6 +5,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals import dependencies
 
 from .cells import Cells, from_levels, from_numbers, from_objects
 from .dtypes import CATEGORIES, NUMBERS, NUMPY_NAMES, TIMES, Dtype, wrapped
@@ -89,6 +90,8 @@ def to_series(
 
     ``into`` is a column and its holes: the cells go there, and the rest is copied.
     """
+    if cells.holes.any() and cells.levels != ():
+        return _blanked(to_series(cells.filled_in(), dtype, library, into), cells.holes)
     dtype, utc = dtype.including(cells), cells.clock == "utc"
     # Each label is converted once. The result is ``[*values, *old][order]``.
     if cells.levels and len(cells.levels) < len(cells.values):
@@ -128,6 +131,12 @@ def to_series(
         frames = series.to_frame(), old.cast(series.dtype).alias("").to_frame()
         series = nw.concat(frames)[""]
     return (series if len(series) == len(order) else series[order]).to_native()
+
+
+def _blanked(column: Any, holes: np.ndarray) -> Any:
+    if dependencies.is_pandas_series(column):
+        return column.mask(holes)
+    return wrapped(column).scatter(np.flatnonzero(holes).tolist(), None).to_native()
 
 
 def _in_pandas(values: np.ndarray, utc: bool, dtype: Dtype) -> Any:

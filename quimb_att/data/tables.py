@@ -1,6 +1,7 @@
 """Encoding and filling a frame or an array, one column at a time."""
 
 import datetime as dt
+import warnings
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
@@ -8,13 +9,13 @@ import numpy as np
 from narwhals import dependencies
 
 from .arrays import Matrix
-from .binned import Binned, Interval
+from .binned import Interval
 from .cells import Cells, as_label, is_missing
 from .codes import MISSING, Encoded
 from .column import Column
 from .diagnostics import TOTAL, check_totals
 from .dtypes import Dtype
-from .errors import Faults
+from .errors import Faults, show
 from .frames import Frame
 from .indexed import Indexed, is_spins
 from .text import loose_form, read_number
@@ -41,18 +42,39 @@ def _look_up(column: Column, value: Any, unseen: str) -> tuple[int, float] | Non
         if type(value) in (np.float64, np.int64, np.bool_):
             value = value.item()
         elif not isinstance(value, dt.date):
-            return (MISSING, 0.0) if value is None else None
-    return (MISSING, 0.0) if value != value else column.look_up(value, unseen)
+            return column.hole(unseen) if value is None else None
+    return column.hole(unseen) if value != value else column.look_up(value, unseen)
 
 
 def _encode_column(
     table: Table, position: int, column: Column, unseen: str
 ) -> tuple[np.ndarray, np.ndarray]:
+    if position in table.absent:
+        return np.full(len(table), MISSING), np.zeros(len(table))
     cells = table.cells(position)
     states, logs = column.encode(cells, unseen)
     if cells.holes.any():
-        states, logs[cells.holes] = np.where(cells.holes, MISSING, states), 0
+        code, logs[cells.holes] = column.hole(unseen)
+        states = np.where(cells.holes, code, states)
     return states, logs
+
+
+def _warn_of_far(
+    table: Table, columns: Sequence[Column], given: Collection[int], codes: np.ndarray
+) -> None:
+    """Warn if a cell that is conditioned on lies far outside the training range."""
+    for i in given:
+        column = columns[i]
+        # Such a cell is in one of the outermost states.
+        last = column.n_states - 1 - column.holes_are_values
+        if column.is_quantity and ((codes[:, i] == 0) | (codes[:, i] >= last)).any():
+            if (far := column.far(table.cells(i))).any():
+                warnings.warn(
+                    f"{far.sum()} values of the column {show(table.sites[i])} lie far "
+                    f"outside its training range ({column.describe()[1]}). Their rows "
+                    "are answered as for the nearest end of that range.",
+                    stacklevel=2,
+                )
 
 
 def encode(
@@ -64,7 +86,7 @@ def encode(
         pairs = []
         for i, values in enumerate(table.plain_columns()):
             found = [_look_up(columns[i], value, unseen) for value in values]
-            if None in found:
+            if None in found or i in table.absent:
                 with faults.of(table.sites[i]):
                     arrays = _encode_column(table, i, columns[i], unseen)
                     found = list(zip(*arrays, strict=True))
@@ -84,10 +106,11 @@ def encode(
         faults.refuse()
     if isinstance(table, Frame) and len(table) > 2:
         # The word that names a row of totals would pass for a new label.
-        unplaced = np.flatnonzero(codes[-1] == MISSING).tolist()
+        unplaced = set(np.flatnonzero(codes[-1] == MISSING).tolist()) - table.absent
         words = (table.series(i).item(len(table) - 1) for i in unplaced)
         if any(TOTAL.fullmatch(loose_form(word)) for word in words):
             check_totals(_all_cells(table))
+    _warn_of_far(table, columns, given, codes)
     exact = all(isinstance(column, Indexed) for column in columns)
     return Encoded(np.ascontiguousarray(codes, np.int16), None if exact else total)
 
@@ -96,19 +119,25 @@ def fill(
     table: Table,
     columns: Sequence[Column],
     dtypes: Sequence[Dtype],
-    choose: Callable[[int, Cells], Cells],
+    choose: Callable[[dict[int, Cells]], dict[int, Cells]],
 ) -> Any:
-    """Return a copy of a table, each column's holes set to ``choose(position, it)``."""
-    patches = {}
+    """Return a copy of a table with its holes filled, unless they are values.
+
+    By position, ``choose`` gets the columns that have holes, and gives their fillings.
+    """
+    raws, olds, patches = {}, {}, {}
     for position, column in enumerate(columns):
         old = raw = table.cells(position)
-        if not raw.holes.any():
-            continue
-        if raw.texts and column.holds_numbers:
+        if raw.texts and column.holds_numbers and raw.holes.any():
             old = raw.parsed(read_number)
-        elif raw.texts and isinstance(column, Binned):
+        elif raw.texts and column.holds_times and raw.holes.any():
             old = raw.as_times()
-        new = choose(position, old)
+        if position in table.absent or (
+            raw.holes.any() and not column.holes_are_values
+        ):
+            raws[position], olds[position] = raw, old
+    for position, new in choose(olds).items():
+        raw, old = raws[position], olds[position]
         if old.clock is not None:
             new = new._replace(layout=old.layout)
         elif raw.texts and old.levels is None:
@@ -117,7 +146,7 @@ def fill(
             values[old.holes] = new.values
             new = Cells.full(values)
         # A column that was empty in training has nothing to offer.
-        if not new.holes.any():
+        if position in table.absent or not new.holes.any():
             patches[position] = old.holes, new.written()
     if isinstance(table, Frame):
         return table.filled(patches, dtypes)

@@ -9,24 +9,19 @@ import numpy as np
 import quimb.tensor as qtn
 
 from .. import kernels
-from ..backends import to_backend
-from ..data import MISSING, Schema
+from ..backends import dtype_of, to_backend
+from ..data import MISSING
 from ..tree.network import read_layout
 from ..tree.plan import hang
+from .snapshot import schema_of
 
 DATA_TAG = "DATA"
-
-
-def schema_of(tn: qtn.TensorNetworkGenVector) -> Schema:
-    """The tree's schema. On a plain network, a value is the physical index."""
-    schema = getattr(tn, "schema", None)
-    return schema or Schema.plain(tn.sites, map(tn.ind_size, tn.site_inds))
 
 
 def amplitude_network(
     tn: qtn.TensorNetworkGenVector, data: Any, *, batch_ind: str = "batch"
 ) -> qtn.TensorNetwork:
-    """The tree with a batch of one-hot rows attached to its sites.
+    """The tree with the vectors of a batch of rows attached to its sites.
 
     Parameters
     ----------
@@ -48,7 +43,8 @@ def amplitude_network(
         raise ValueError(
             f"The tree has an index {batch_ind!r}: pick another batch_ind."
         )
-    codes = schema_of(tn).encode(data).codes
+    schema = schema_of(tn)
+    codes = schema.encode(data).codes
     if codes.min() == MISSING:
         row, column = np.argwhere(codes == MISSING)[0]
         raise ValueError(
@@ -58,10 +54,14 @@ def amplitude_network(
     like = tn.arrays[0]
     network = qtn.TensorNetwork(tn.tensors)
     network.exponent = tn.exponent
-    for column, ind, tag in zip(codes.T, tn.site_inds, tn.site_tags, strict=True):
-        one_hot = to_backend(kernels.one_hot(column, tn.ind_size(ind), like).T, like)
+    for i, (ind, tag) in enumerate(zip(tn.site_inds, tn.site_tags, strict=True)):
+        if i in schema.bases:
+            vectors = schema.bases[i][codes[:, i]].astype(dtype_of(like))
+        else:
+            vectors = kernels.one_hot(codes[:, i], tn.ind_size(ind), like).T
         network.add_tensor(
-            qtn.Tensor(one_hot, (batch_ind, ind), (DATA_TAG, tag)), virtual=True
+            qtn.Tensor(to_backend(vectors, like), (batch_ind, ind), (DATA_TAG, tag)),
+            virtual=True,
         )
     return network
 

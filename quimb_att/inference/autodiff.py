@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import autoray as ar
 import numpy as np
@@ -24,16 +24,41 @@ from .folds import Shape
 _NO_SITE = -2
 
 
+class Tables(NamedTuple):
+    """The smooth sites' vectors, as the rows of ``entries``, padded with zeros.
+
+    By site from 1, ``starts`` has where its own begin. A one-hot site has 0, and that
+    row is zero.
+    """
+
+    entries: Array
+    starts: Array
+
+    @classmethod
+    def of(cls, bases: Mapping[int, np.ndarray], n_sites: int) -> Tables:
+        size = max(table.shape[1] for table in bases.values())
+        parts = [np.pad(t, ((0, 0), (0, size - t.shape[1]))) for t in bases.values()]
+        starts = np.zeros(1 + n_sites + SPARE_SITES, np.int32)
+        starts[1:][list(bases)] = np.cumsum([1, *map(len, parts[:-1])])
+        return cls(np.concatenate([np.zeros((1, size)), *parts]), starts)
+
+
 class _Pass:
     """One evaluation on one backend.
 
     A message is ``(slots, bond, rows)`` for amplitudes, and
     ``(slots, rows, bond, bond)`` where ket and bra are contracted together.
-    There a site's message is diagonal, and is kept as ``(slots, rows, 1, size)``.
+    There a one-hot site's message is diagonal, and is kept as ``(slots, rows, 1, size)``.
     """
 
-    def __init__(self, plan: Schedule, arrays: Sequence[Array], backend: str) -> None:
-        self.plan, self.backend = plan, backend
+    def __init__(
+        self,
+        plan: Schedule,
+        arrays: Sequence[Array],
+        backend: str,
+        tables: Tables | None,
+    ) -> None:
+        self.plan, self.backend, self.tables = plan, backend, tables
         self.xp = ar.get_namespace(like=backend)
         self.like = arrays[0]
         self.dtype = np.result_type(
@@ -141,10 +166,30 @@ class _Pass:
         self.log_gains = self.resize(2 * logs, shape, before=len(codes))
         return self.join([codes, joint]), lost
 
+    def vectors(self, codes: Array, starts: Array, size: int, doubled: bool) -> Array:
+        """As `leaves`, where some sites have tables that begin at ``starts``."""
+        assert self.tables is not None
+        xp, like, smooth = self.xp, np.empty(0, self.dtype), starts[:, None] > 0
+        places = xp.reshape((starts[:, None] + codes) * (smooth & (codes >= 0)), (-1,))
+        found = xp.reshape(self.take(self.tables.entries, places), (*codes.shape, -1))
+        found = xp.astype(self.resize(found, (*codes.shape, size)), self.dtype)
+        one_hot = kernels.one_hot(xp.where(smooth, _NO_SITE, codes), size, like)
+        vectors = xp.swapaxes(found, 1, 2) + one_hot
+        if not doubled:
+            return vectors
+        vectors, identity = xp.swapaxes(vectors, 1, 2), np.eye(size, dtype=bool)
+        holes = (codes == MISSING)[:, :, None, None] & self.constant(identity)
+        return vectors[..., None] * vectors[:, :, None] + holes
+
     def leaves(self, codes: Array, sites: Array, size: int, doubled: bool) -> Array:
         """The messages of ``sites``, in the states ``codes``."""
         xp, like = self.xp, np.empty(0, self.dtype)
-        weights = kernels.one_hot(self.take(codes, sites), size, like, doubled)
+        own = self.take(codes, sites)
+        if self.tables is not None:
+            return self.vectors(
+                own, self.take(self.tables.starts, sites), size, doubled
+            )
+        weights = kernels.one_hot(own, size, like, doubled)
         if not doubled:
             return weights
         weights = xp.swapaxes(weights, 1, 2)[:, :, None]
@@ -203,7 +248,7 @@ class _Pass:
                 if from_pool:
                     below = pool if stage.direct else self.take(pool, inputs[side, 0])
                     below = self.resize(below, shape(width, size))
-                    if from_sites and doubled:
+                    if from_sites and doubled and self.tables is None:
                         message = message * self.constant(np.eye(size, dtype=bool))
                     message = below + message if from_sites else below
                 sides.append(message)
@@ -243,9 +288,14 @@ class _Pass:
 
 
 def _log_probs(
-    plan: Schedule, backend: str, missing: bool, arrays: Sequence[Array], codes: Array
+    plan: Schedule,
+    backend: str,
+    missing: bool,
+    arrays: Sequence[Array],
+    codes: Array,
+    tables: Tables | None,
 ) -> Array:
-    upwards = _Pass(plan, arrays, backend)
+    upwards = _Pass(plan, arrays, backend, tables)
     xp = upwards.xp
     blank = upwards.constant(np.full((1, len(codes)), _NO_SITE, np.int32))
     codes = xp.concatenate([blank, codes.T, *[0 * blank] * SPARE_SITES], axis=0)
@@ -261,11 +311,11 @@ def _log_probs(
 @functools.lru_cache(maxsize=16)
 def log_prob_function(
     plan: Schedule, backend: str, missing: bool
-) -> Callable[[Sequence[Array], Array], Array]:
+) -> Callable[[Sequence[Array], Array, Tables | None], Array]:
     """A function from a tree's arrays and ``(rows, sites)`` states to log p."""
 
-    def function(arrays: Sequence[Array], codes: Array) -> Array:
+    def function(arrays: Sequence[Array], codes: Array, tables: Tables | None) -> Array:
         with full_precision(codes):
-            return _log_probs(plan, backend, missing, arrays, codes)
+            return _log_probs(plan, backend, missing, arrays, codes, tables)
 
     return sys.modules["jax"].jit(function) if backend == "jax" else function

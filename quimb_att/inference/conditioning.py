@@ -12,7 +12,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ..backends import Array, all_to_host, to_backend
+from ..backends import Array, to_backend, to_host
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState, ZeroStateError, apply_on_axis
 
@@ -35,26 +35,51 @@ def _check_pair(state: TreeState, original: Array, leaf: int, row: Array) -> Non
         raise ZeroStateError
 
 
-def conditioned(
-    rooted: Rooted, given: Mapping[int, int], check: bool = False
-) -> tuple[Rooted, float]:
-    """The tree with one state on each given leaf, and their log-probability.
+def _cut(
+    state: TreeState, leaf: int, evidence: int | np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The matrix that the leaf's tensor takes up, and for a mask the leaf's new table."""
+    own = to_host(state.tables[leaf]) if leaf in state.tables else None
+    allowed = np.flatnonzero(evidence) if np.ndim(evidence) else np.array([evidence])
+    rows = (
+        own[allowed]
+        if own is not None
+        else allowed[:, None] == np.arange(state.size(leaf))
+    )
+    if not isinstance(evidence, np.ndarray):
+        return rows, None
+    # Amplitudes take the mask's square root.
+    span, rest = np.linalg.qr(evidence[allowed, None] ** 0.5 * rows)
+    table = np.zeros((len(evidence), len(rest)), span.dtype)
+    table[allowed] = span
+    return rest, table
 
-    With ``check``, it raises ``ZeroStateError`` if that probability is zero.
+
+def conditioned(
+    rooted: Rooted, given: Mapping[int, int | np.ndarray], check: bool = False
+) -> tuple[Rooted, float]:
+    """The tree given some evidence, and the log-probability of that.
+
+    Evidence on a leaf is a state, which leaves it with that one alone. Or it is a mask
+    of the share of each state that is allowed, and the leaf keeps its codes.
+    With ``check``, it raises ``ZeroStateError`` if the probability is zero.
     """
-    state = rooted.source or rooted.to_state()
-    tensors = all_to_host(state.tensors) if check else list(state.tensors)
-    state = TreeState(state.topology, tensors, None, float(state.exponent))
+    state = (rooted.source or rooted.to_state()).salvaged()
+    state.exponent = float(rooted.source.exponent) if rooted.source else 0.0
+    state = state.mapped(to_host) if check else state
     state = state.astype(np.result_type(state.dtype, float))
-    original = list(state.tensors)
-    for leaf, value in given.items():
+    original, tables = list(state.tensors), dict(state.tables)
+    for leaf, evidence in given.items():
         (node,) = state.topology.ends[leaf]
-        row = to_backend(
-            np.eye(1, state.size(leaf), value, dtype=state.dtype), original[0]
+        row, table = (
+            None if x is None else to_backend(x.astype(state.dtype), original[0])
+            for x in _cut(state, leaf, evidence)
         )
+        tables[leaf] = table
         if check:
             _check_pair(state, original[node], leaf, row)
         state.absorb(node, leaf, row)
+    state.tables = {leaf: table for leaf, table in tables.items() if table is not None}
     state.canonize(zero=_ROUNDING * check)
     tree = Rooted.from_state(state.to_backend(rooted.like)).astype(rooted.dtype)
     return tree, 2 * math.log(10) * float(state.exponent)

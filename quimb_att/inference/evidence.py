@@ -31,6 +31,9 @@ from .chunks import by_leaf
 DOUBTFUL = 1e-10
 """Rounding adds about 1e-14 to a trace, so one below this has few true digits."""
 
+# Up to this size, all the products of a table's columns are formed at once.
+_PAIRED_SIZE = 64
+
 
 class Message(NamedTuple):
     """A density (see ``kernels.density``), or a vector if ``pure``."""
@@ -85,6 +88,11 @@ def row_bytes(rooted: Rooted, keep: bool) -> int:
         if not keep:
             held -= i * i * (a >= rooted.n_leaves) + j * j * (b >= rooted.n_leaves)
     leaves = sum(rooted.sizes[leaf] for leaf in range(rooted.n_leaves))
+    # Each table's site has a full density, and one at a time a weight for each code.
+    shapes = [table.shape for table in rooted.tables.values()]
+    leaves += sum(size**2 for _, size in shapes) + max(
+        (n for n, _ in shapes), default=0
+    )
     return 24 * most + (32 if keep else 4) * leaves
 
 
@@ -157,10 +165,27 @@ class Evidence:
     def _down(
         self, tensor: Array, above: Message, edge: int, sibling: Message
     ) -> Message:
-        return combine(tensor, above, sibling, edge < self.rooted.n_leaves)[0]
+        one_hot = edge < self.rooted.n_leaves and edge not in self.rooted.tables
+        return combine(tensor, above, sibling, one_hot)[0]
+
+    def _hole_weights(self, leaf: int, above: Message) -> Array:
+        """``(codes, holes)`` probabilities, for the rows that lack this cell."""
+        array = above.array[..., self.states[leaf] < 0]
+        if leaf not in self.rooted.tables:
+            return array.real
+        if above.pure:
+            return self.rooted.leaf_weights(leaf, contiguous(array))
+        table = self.rooted.tables[leaf]
+        if table.shape[1] > _PAIRED_SIZE:
+            return sum(
+                (column.conj()[:, None] * (table @ row)).real
+                for column, row in zip(table.T, array, strict=True)
+            )
+        pairs = (table.conj()[:, :, None] * table[:, None]).reshape(len(table), -1)
+        return (pairs @ array.reshape(pairs.shape[1], -1)).real
 
     def posteriors(self) -> list[np.ndarray]:
-        """For each leaf, the ``(rows, states)`` probabilities of its cell."""
+        """For each leaf, the ``(holes, states)`` probabilities of its missing cells."""
         above = {self.rooted.top: self._start()}
         for (out, a, b, _), tensor in reversed(list(self.rooted)):
             parent = above.pop(out, None)
@@ -170,14 +195,12 @@ class Evidence:
                     above[edge] = self._down(
                         facing, parent, edge, self.message(sibling)
                     )
-        tables = []
-        for leaf in range(self.rooted.n_leaves):
-            table = self.message(leaf).array.real
-            if leaf in above:
-                table = ar.do(
-                    "where", self.states[leaf] < 0, above[leaf].array.real, table
-                )
-            tables.append(table.clip(0).T)
+        tables = [
+            self._hole_weights(leaf, above[leaf]).clip(0).T
+            if leaf in above
+            else self.rooted.ones(0, self.rooted.n_codes(leaf)).real
+            for leaf in range(self.rooted.n_leaves)
+        ]
         return all_to_host(tables)
 
     def _visit(
@@ -186,9 +209,11 @@ class Evidence:
         """Draw the holes below ``edge`` into ``states``, and send up the result."""
         rooted = self.rooted
         if edge < rooted.n_leaves:
-            weights = contiguous(above.array.real)
-            drawn = kernels.choose(weights, uniforms[edge])
-            states[edge] = ar.do("where", states[edge] < 0, drawn, states[edge])
+            weights, holes = (
+                contiguous(self._hole_weights(edge, above)),
+                states[edge] < 0,
+            )
+            states[edge][holes] = kernels.choose(weights, uniforms[edge][holes])
             return Message(rooted.leaf_message(edge, states[edge]), True)
         (_, a, b, _), tensor = rooted.below[edge]
         from_a, from_b = self.message(a), self.message(b)

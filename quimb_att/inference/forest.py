@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from .. import kernels
 from ..data import MISSING, Encoded
+from ..data.codes import Posteriors, spans
 from ..data.errors import renumbered
 from ..limits import Seed
 from ..tree.rooted import Rooted
+from ..tree.state import ZeroStateError
 from . import likelihood, marginals, sampling
-from .evidence import refuse_impossible
+from .conditioning import conditioned
+from .evidence import double, refuse_impossible
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,30 @@ class Forest:
         if len(self.trees) == 1:
             return np.ones((1, len(codes)))
         return self._shares(np.where(codes.min(1, keepdims=True) < 0, codes, MISSING))
+
+    def within(self, masks: Mapping[int, np.ndarray]) -> tuple[Forest | None, float]:
+        """The distribution given a mask on some sites, and the log-probability of that.
+
+        A mask has the share of each state that is allowed. If the probability is zero,
+        there is no such distribution.
+        """
+        if not masks:
+            return self, 0.0
+        peaks = np.array([mask.max() for mask in masks.values()])
+        trees, logs = [], []
+        for tree, weight in (
+            zip(self.trees, self.weights, strict=True) if peaks.all() else ()
+        ):
+            with contextlib.suppress(ZeroStateError):
+                scaled = {leaf: mask / mask.max() for leaf, mask in masks.items()}
+                given, log = conditioned(tree, scaled, check=True)
+                trees.append(replace(given, source=double(given).to_state()))
+                logs.append(log + np.log(weight) + np.log(peaks).sum())
+        if not trees:
+            return None, -np.inf
+        return Forest(trees, softmax(logs).clip(1e-300), self.sizes), float(
+            logsumexp(logs)
+        )
 
     def allowing(self, given: Mapping[int, int]) -> Forest:
         """The trees that allow this evidence, with their weights given it."""
@@ -99,12 +127,14 @@ class Forest:
             codes[rows] = sampling.sample(tree, len(rows), width, given, rng)
         return codes
 
-    def marginal(self, leaves: Sequence[int], given: Mapping[int, int]) -> np.ndarray:
+    def marginal(
+        self, leaves: Sequence[int], given: Mapping[int, int], bins: marginals.Bins
+    ) -> np.ndarray:
         forest = self.allowing(given)
-        return forest._summed(marginals.marginal, leaves, given)
+        return forest._summed(marginals.marginal, leaves, given, bins)
 
-    def pair_marginals(self) -> np.ndarray:
-        return self._summed(marginals.pair_marginals, len(self.sizes))
+    def pair_marginals(self, bins: marginals.Bins) -> np.ndarray:
+        return self._summed(marginals.pair_marginals, len(self.sizes), bins)
 
     def _summed(
         self, table: Callable[..., np.ndarray], *arguments: object
@@ -112,15 +142,23 @@ class Forest:
         pairs = zip(self.trees, self.weights, strict=True)
         return np.asarray(sum(w * table(tree, *arguments) for tree, w in pairs))
 
-    def posteriors(self, codes: np.ndarray) -> list[np.ndarray]:
-        """For each site, the ``(rows, states)`` posterior given the row's evidence."""
+    def posteriors(self, codes: np.ndarray) -> Iterator[Posteriors]:
+        """Each hole's distribution given its row, for a piece of the rows at a time."""
+        for rows in spans(len(codes), sum(self.sizes) // 2):
+            with renumbered(range(rows.start, rows.stop)):
+                yield Posteriors(rows, codes[rows], self._posteriors(codes[rows]))
+
+    def _posteriors(self, codes: np.ndarray) -> list[np.ndarray]:
         if len(self.trees) == 1:
             return likelihood.posteriors(self.trees[0], codes)
-        tables = [np.zeros((len(codes), size)) for size in self.sizes]
+        holes = codes.T < 0
+        tables = [
+            np.zeros(shape) for shape in zip(holes.sum(1), self.sizes, strict=True)
+        ]
         for tree, share in zip(self.trees, self._hole_shares(codes), strict=True):
             parts = likelihood.posteriors(tree, codes, strict=False)
-            for table, part in zip(tables, parts, strict=True):
-                table += share[:, None] * part
+            for table, own, part in zip(tables, holes, parts, strict=True):
+                table += share[own, None] * part
         return tables
 
     def complete(self, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:

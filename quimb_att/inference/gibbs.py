@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-import autoray as ar
 import numpy as np
 
 from .. import kernels
-from ..backends import Array, to_backend, to_host
+from ..backends import Array, contiguous, to_backend, to_host
 from ..tree.rooted import Rooted, trampoline
 from ..tree.state import to_front
 from .chunks import by_leaf, over_chunks
@@ -33,8 +32,10 @@ class _Passes:
     def _visit(self, edge: int, above: Array) -> Generator[Any, None, None]:
         rooted, states, up = self.rooted, self.states, self.up
         if edge < rooted.n_leaves:
-            drawn = kernels.choose(abs(above) ** 2, self.rng.random(above.shape[1:]))
-            states[edge] = ar.do("where", self.holes[edge] > 0, drawn, states[edge])
+            holes, uniforms = self.holes[edge] > 0, self.rng.random(above.shape[1:])
+            weights = rooted.leaf_weights(edge, contiguous(above[:, holes]))
+            own = to_backend(uniforms, states)[holes]
+            states[edge][holes] = kernels.choose(weights, own)
             up[edge] = rooted.leaf_message(edge, states[edge])
             return
         (_, a, b, _), tensor = rooted.below[edge]

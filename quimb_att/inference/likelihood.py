@@ -94,7 +94,7 @@ def log_prob_by_state(rooted: Rooted, codes: np.ndarray, site: int) -> np.ndarra
 def posteriors(
     rooted: Rooted, codes: np.ndarray, strict: bool = True
 ) -> list[np.ndarray]:
-    """For each site, the ``(rows, states)`` posterior given the row's evidence."""
+    """For each site, its holes' ``(holes, states)`` posteriors, each given its row."""
     parts, exact = _with_evidence(rooted, codes, lambda e, _: e.posteriors())
     tables = [np.concatenate(site) for site in zip(*parts, strict=True)]
     for row, tree, _ in exact:
@@ -103,7 +103,7 @@ def posteriors(
             blank = np.full_like(codes[:1], MISSING)
             better = Evidence(tree, blank, keep=True).posteriors()
             for site in holes:
-                tables[site][row] = better[site][0]
+                tables[site][np.count_nonzero(codes[:row, site] < 0)] = better[site][0]
         elif strict and len(holes):
             refuse_impossible(np.arange(len(codes)) != row)
     return tables[: codes.shape[1]]

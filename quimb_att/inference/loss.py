@@ -13,9 +13,9 @@ import quimb.tensor as qtn
 from ..backends import Array, is_tracked, to_backend, to_host
 from ..data import MISSING, Schema
 from ..tree.network import read_layout
-from .amplitudes import schema_of
-from .autodiff import log_prob_function
+from .autodiff import Tables, log_prob_function
 from .batching import schedule
+from .snapshot import schema_of
 
 _INVALID = -3
 
@@ -41,7 +41,7 @@ def nll_loss(
         serves every minibatch of a shape. Traced values cannot be checked:
         one that the tree does not know makes the loss infinite.
     states : bool
-        Whether ``data`` holds physical indices, with -1 for missing, as in
+        Whether ``data`` holds states, with -1 for missing, as in
         ``tn.schema.encode(data).codes``. They stay on their device. The loss
         then leaves out the constant that continuous columns add.
     missing : bool, optional
@@ -54,7 +54,7 @@ def nll_loss(
         Real, on the backend of ``tn``, and equal to ``tn.nll(data)``.
     """
     layout = read_layout(tn)
-    arrays = tn.arrays
+    arrays, bases = tn.arrays, schema_of(tn).bases
     traced = ar.infer_backend(data) == "jax" and is_tracked(data)
     backend = "jax" if traced else ar.infer_backend_multi(*arrays)
     offset = 0.0
@@ -84,14 +84,17 @@ def nll_loss(
 
     shapes, loops = tuple(tuple(a.shape) for a in arrays), backend == "jax"
     # A compiled loop has no calls to save, and a fold's state cannot be half missing.
-    plan = schedule(layout, shapes, loops=loops, fold=not (loops or missing))
+    plan = schedule(layout, shapes, loops=loops, fold=not (loops or missing or bases))
+    tables = Tables.of(bases, tn.nsites) if bases else None
+    if tables and backend == "torch":
+        tables = Tables(*(to_backend(part, arrays[0]) for part in tables))
     with np.errstate(divide="ignore"):
-        log_probs = log_prob_function(plan, backend, missing)(arrays, codes)
+        log_probs = log_prob_function(plan, backend, missing)(arrays, codes, tables)
     return -ar.do("mean", log_probs, like=backend) - offset
 
 
 def _check_states(tn: qtn.TensorNetworkGenVector, codes: np.ndarray) -> None:
-    sizes = np.array([tn.ind_size(ind) for ind in tn.site_inds])
+    sizes = np.array(schema_of(tn).sizes)
     bad = ~((codes >= MISSING) & (codes < sizes) & (codes == np.round(codes)))
     if bad.any():
         row, column = np.argwhere(bad)[0]
@@ -112,7 +115,10 @@ def _traced_states(schema: Schema, values: Array) -> Array:
     for position, (site, names) in enumerate(zip(schema.sites, labels, strict=True)):
         numeric = all(isinstance(name, numbers.Real | np.bool_) for name in names)
         if not (
-            numeric and len(names) <= schema.sizes[position] and _fit(names, dtype)
+            numeric
+            and position not in schema.bins
+            and len(names) <= schema.sizes[position]
+            and _fit(names, dtype)
         ):
             raise ValueError(
                 f"Traced {values.dtype} data cannot hold the values of the column "
@@ -121,7 +127,7 @@ def _traced_states(schema: Schema, values: Array) -> Array:
         for k, name in enumerate(names):
             if floats or name == int(name):
                 table[position, k] = name
-                lookup[position, k] = schema.encode_given({site: name})[position]
+                lookup[position, k] = schema.columns[position].state(site, name)
     xp = ar.get_namespace(like="jax")
     matches = values.astype(dtype)[:, :, None] == table
     codes = xp.where(matches, lookup, _INVALID).max(axis=2)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import autoray as ar
 import numpy as np
@@ -14,6 +15,8 @@ from ..tree.rooted import Rooted
 from ..tree.state import to_front
 from .conditioning import conditioned
 from .evidence import DOUBTFUL, double
+
+Bins = Mapping[int, np.ndarray]
 
 MAX_TABLE = 1 << 26
 _MAX_ENTRIES = 1 << 28
@@ -47,46 +50,83 @@ def _overlaps(a: Array, b: Array) -> Array:
     return (_flatten(a).T @ _flatten(b)).real
 
 
-def _balanced(rooted: Rooted, leaves: Sequence[int]) -> Rooted:
+def _balanced(rooted: Rooted, lengths: Mapping[int, int]) -> Rooted:
     """Hang the tree so that neither side of it holds most of the table."""
-    bits = {leaf: math.log(rooted.sizes[leaf]) for leaf in leaves}
+    bits = {leaf: math.log(length) for leaf, length in lengths.items()}
     for step in rooted.steps[:-2]:
         bits[step.out] = bits.get(step.a, 0) + bits.get(step.b, 0)
-    half = sum(bits[leaf] for leaf in leaves) / 2
+    half = sum(bits[leaf] for leaf in lengths) / 2
     if half < math.log(16):
         return rooted
     edge = min(bits, key=lambda edge: abs(bits[edge] - half))
     return Rooted.from_state(rooted.to_state(), edge)
 
 
+def _entries(rooted: Rooted, leaf: int, bins: Bins) -> Array:
+    """A leaf's density for each entry of a table: a state, or one of its ``bins``."""
+    xp = ar.get_namespace(rooted.like)
+    if leaf not in rooted.tables:
+        return xp.eye(rooted.sizes[leaf])
+    table = rooted.tables[leaf]
+    if leaf not in bins:
+        return table.T.conj()[:, None] * table.T
+    ends = np.searchsorted(bins[leaf], np.arange(bins[leaf][-1] + 2)).tolist()
+    parts = (table[first:stop] for first, stop in itertools.pairwise(ends))
+    return xp.stack([part.conj().T @ part for part in parts], -1)
+
+
+def n_entries(sizes: Sequence[int], bins: Bins) -> list[int]:
+    """The length of each site's axis in a table."""
+    return [int(bins[i][-1]) + 1 if i in bins else n for i, n in enumerate(sizes)]
+
+
+def _readable(rooted: Rooted, leaves: Iterable[int], bins: Bins) -> Rooted:
+    """The tree with one-hot leaves, where a density for each state would be large."""
+    wide = [leaf for leaf in leaves if leaf in rooted.tables and leaf not in bins]
+    if not (
+        wide := [
+            leaf for leaf in wide if rooted.sizes[leaf] ** 2 > rooted.n_codes(leaf)
+        ]
+    ):
+        return rooted
+    state = rooted.to_state()
+    for leaf in wide:
+        state.absorb(state.topology.ends[leaf][0], leaf, rooted.tables[leaf])
+    state.tables = {leaf: t for leaf, t in rooted.tables.items() if leaf not in wide}
+    return Rooted.from_state(state)
+
+
 def marginal(
-    rooted: Rooted, leaves: Sequence[int], given: Mapping[int, int]
+    rooted: Rooted, leaves: Sequence[int], given: Mapping[int, int], bins: Bins
 ) -> np.ndarray:
     """The table over ``leaves``, given possible states of other leaves."""
-    refuse_large_table([rooted.sizes[leaf] for leaf in leaves])
-    table, least = _weights(rooted, leaves, given)
+    free = [leaf for leaf in leaves if leaf not in given]
+    table, least = _weights(rooted, free, given, bins)
     if least < DOUBTFUL:
-        table = np.zeros_like(table)
-        cells = tuple(
-            slice(given[leaf], given[leaf] + 1) if leaf in given else slice(None)
-            for leaf in leaves
-        )
-        table[cells] = _weights(conditioned(rooted, given)[0], leaves, {})[0]
+        table = _weights(conditioned(rooted, given)[0], free, {}, bins)[0]
+    if len(free) < len(leaves):
+        sizes = n_entries([*map(rooted.n_codes, range(rooted.n_leaves))], bins)
+        shown = {
+            i: bins[i][state] if i in bins else state for i, state in given.items()
+        }
+        table, rest = np.zeros([sizes[leaf] for leaf in leaves]), table
+        table[tuple(shown.get(leaf, slice(None)) for leaf in leaves)] = rest
     return table / table.sum()
 
 
 def _weights(
-    rooted: Rooted, leaves: Sequence[int], given: Mapping[int, int]
+    rooted: Rooted, leaves: Sequence[int], given: Mapping[int, int], bins: Bins
 ) -> tuple[np.ndarray, float]:
     """The table before it is normalised, and the smallest scale met on the way."""
-    rooted = _balanced(double(rooted), leaves)
+    rooted = _readable(double(rooted), leaves, bins)
     xp, scales = ar.get_namespace(rooted.like), []
     # An edge carries one density for each joint state of the leaves asked below.
-    densities = {leaf: xp.eye(rooted.sizes[leaf]) for leaf in leaves}
-    asked = {leaf: [leaf] for leaf in leaves}
+    densities = {leaf: _entries(rooted, leaf, bins) for leaf in leaves}
+    lengths = {leaf: density.shape[-1] for leaf, density in densities.items()}
+    rooted, asked = _balanced(rooted, lengths), {leaf: [leaf] for leaf in leaves}
     for leaf, state in given.items():
-        column = rooted.leaf_message(leaf, to_backend(np.array([state]), rooted.like))
-        densities[leaf] = densities.get(leaf, 1) * column
+        code = to_backend(np.array([state]), rooted.like)
+        densities[leaf] = rooted.leaf_message(leaf, code, holes=True)
     for step, tensor in rooted:
         if not (step.a in densities or step.b in densities or step.out == rooted.top):
             continue
@@ -113,27 +153,31 @@ def _weights(
         densities[step.out] = density / scales[-1]
     order = asked[rooted.top]
     least = float(xp.stack([*scales, table.sum()]).min()) if given else 1.0
-    table = to_host(table).reshape([rooted.sizes[leaf] for leaf in order])
+    table = to_host(table).reshape([lengths[leaf] for leaf in order])
     return table.transpose([order.index(leaf) for leaf in leaves]), least
 
 
-def pair_marginals(rooted: Rooted, n_sites: int) -> np.ndarray:
-    """All two-site tables, as one matrix with a row for each state of each site."""
-    rooted = double(rooted)
-    starts = np.cumsum([0, *(rooted.sizes[leaf] for leaf in range(rooted.n_leaves))])
+def pair_marginals(rooted: Rooted, n_sites: int, bins: Bins) -> np.ndarray:
+    """All two-site tables, as one matrix with a row for each entry of each site."""
+    leaves = range(rooted.n_leaves)
+    starts = np.cumsum([0, *n_entries([*map(rooted.n_codes, leaves)], bins)])
     if starts[-1] ** 2 > _MAX_ENTRIES:
         raise ValueError(
             f"The table of all pairs of {starts[-1]:,} states is too large to build: "
             "use marginal on the pairs that you need."
         )
+    rooted = _readable(double(rooted), leaves, bins)
     xp = ar.get_namespace(rooted.like)
     joint = xp.zeros((int(starts[-1]),) * 2, dtype="float64")
     above = rooted.environments()
     densities, states = {}, {}
-    for leaf in range(rooted.n_leaves):
-        densities[leaf] = xp.eye(rooted.sizes[leaf])
+    for leaf in leaves:
+        densities[leaf] = own = _entries(rooted, leaf, bins)
         states[leaf] = to_backend(np.arange(*starts[leaf : leaf + 2]), joint)
-        joint[states[leaf], states[leaf]] = above[leaf].diagonal().real
+        single = (
+            above[leaf].diagonal()[:, None] if own.ndim == 2 else above[leaf][..., None]
+        )
+        joint[states[leaf], states[leaf]] = _overlaps(single, own)[0]
     for (out, a, b, (_, i, j)), tensor in rooted:
         if len(states[a]) > len(states[b]):
             tensor, a, b, i, j = tensor.swapaxes(1, 2), b, a, j, i

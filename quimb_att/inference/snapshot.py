@@ -15,6 +15,7 @@ import quimb.tensor as qtn
 from ..backends import Array, on_host, resident
 from ..data import Schema
 from ..kernels import serial_blas
+from ..tree.leaves import narrow, wide_sites, with_bases
 from ..tree.network import read_layout, read_state
 from ..tree.rooted import Rooted
 
@@ -42,6 +43,12 @@ def _same(old: Any, new: Any) -> bool:
     return old.device == new.device and bool((old == new).all())
 
 
+def schema_of(tn: qtn.TensorNetworkGenVector) -> Schema:
+    """The tree's schema. On a plain network, a value is the physical index."""
+    schema = getattr(tn, "schema", None)
+    return schema or Schema.plain(tn.sites, map(tn.ind_size, tn.site_inds))
+
+
 def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
     """The normalised state of ``tn``, in its own precision.
 
@@ -60,10 +67,15 @@ def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
     form = layout, [(array.shape, array.dtype) for array in arrays]
     entries = _entries(arrays)
     if known is None or known.form != form or not _same(known.entries, entries):
-        source = read_state(tn, resident)
-        state = source.astype(np.result_type(source.dtype, float))
+        source, schema = read_state(tn, resident), schema_of(tn)
+        check_site_sizes(schema, source.size)
+        state = with_bases(
+            source.astype(np.result_type(source.dtype, float)), schema.bases
+        )
+        source.tables = state.tables
         with serial_blas():
             state.canonize()
+            narrow(state, wide_sites(state), source.dtype)
             rooted = Rooted.from_state(state).astype(source.dtype)
         source.exponent -= state.exponent
         known = _Known(form, entries, dataclasses.replace(rooted, source=source), ())
@@ -74,7 +86,7 @@ def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
 
 def check_site_sizes(schema: Schema, size: Callable[[int], int]) -> None:
     """Refuse a network whose sites no longer have their columns' states."""
-    for leaf, states in enumerate(schema.sizes):
+    for leaf, states in enumerate(schema.dims):
         if size(leaf) != states:
             raise ValueError(
                 f"The site {schema.sites[leaf]!r} has {size(leaf)} states, but its "

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..backends import full_precision
 from .compiling import COMPILED
-from .cpu import density, factor, isometry_step, one_tensor, rowwise, tree_pass
+from .cpu import density, factor, isometry_step, leaf, one_tensor, rowwise, tree_pass
 from .cpu.grafting import regraft_each
 from .cpu.rowwise import tally
 from .portable import one_tensor as portable
@@ -45,6 +45,9 @@ squared = _either(one_tensor.squared, portable.squared)
 outer = _either(one_tensor.outer, portable.outer)
 slope = _either(one_tensor.slope, portable.slope)
 transform = _either(one_tensor.transform, portable.transform)
+look_up = _either(leaf.look_up, portable.look_up)
+leaf_amplitude = _either(leaf.leaf_amplitude, portable.leaf_amplitude)
+leaf_outer = _either(leaf.leaf_outer, portable.leaf_outer)
 sandwich = _either(density.sandwich, portable.sandwich)
 over_amplitudes = _either(rowwise.over_amplitudes, portable.over_amplitudes)
 along_line = _either(rowwise.along_line, portable.along_line)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +14,9 @@ from ..backends import Array
 from .cpu import panels
 
 # Columns of a program's table: where a tensor starts, its shape, where its
-# three messages start, and which sites its two inputs are (or -1).
-START, K, I, J, OUT, A, B, SITE_A, SITE_B = range(9)  # noqa: E741
+# three messages start, which sites its two inputs are, and where those sites'
+# tables start. The last four are -1 where there is none.
+START, K, I, J, OUT, A, B, SITE_A, SITE_B, LEAF_A, LEAF_B = range(11)  # noqa: E741
 
 # Added to a squared amplitude, so that zero has a logarithm and an inverse.
 TINY = 1e-30
@@ -48,11 +49,13 @@ class Program:
 
     Attributes
     ----------
-    table : ndarray, shape (steps, 9)
+    table : ndarray, shape (steps, 11)
     n_entries, n_components, n_work : int
         The sizes of all tensors, of one row's messages, and of a step's scratch.
     batches : callable
         Gives the steps' positions in groups that can run at once, in order.
+    leaves : mapping
+        From a site to its ``(codes, size)`` table. The others are one-hot.
     """
 
     table: np.ndarray
@@ -60,16 +63,23 @@ class Program:
     n_components: int
     n_work: int
     batches: Callable[[], list[list[int]]]
+    leaves: Mapping[int, Array]
 
     @classmethod
     def from_steps(
-        cls, steps: Sequence[Step], keep: bool, batches: Callable[[], list[list[int]]]
+        cls,
+        steps: Sequence[Step],
+        keep: bool,
+        batches: Callable[[], list[list[int]]],
+        leaves: Mapping[int, Array],
     ) -> Program:
         """Lay out ``steps``. Only a backward pass needs to ``keep`` messages."""
         slots: dict[int, int] = {}
         spare: dict[int, list[int]] = {}
         rows, n_leaves = [], len(steps) + 1
         entries = components = 0
+        sizes = [math.prod(table.shape) for table in leaves.values()]
+        starts = dict(zip(leaves, np.cumsum([0, *sizes]), strict=False))
         for out, a, b, shape in steps:
             for edge, size in zip((out, a, b), shape, strict=True):
                 if edge in slots:
@@ -80,13 +90,19 @@ class Program:
                     slots[edge] = components
                     components += size
             sites = [edge if edge < n_leaves else -1 for edge in (a, b)]
+            sites += [starts.get(edge, -1) for edge in (a, b)]
             rows.append([entries, *shape, slots[out], slots[a], slots[b], *sites])
             entries += math.prod(shape)
             if not keep:
                 spare.setdefault(shape[1], []).append(slots[a])
                 spare.setdefault(shape[2], []).append(slots[b])
         work = max(panels.work_size(*step.shape) for step in steps)
-        return cls(np.array(rows, np.intp), entries, components, work, batches)
+        return cls(np.array(rows, np.intp), entries, components, work, batches, leaves)
+
+    @functools.cached_property
+    def flat_leaves(self) -> np.ndarray:
+        """The leaves' tables end to end, for the compiled kernels."""
+        return np.concatenate([table.ravel() for table in self.leaves.values()])
 
     @functools.cached_property
     def largest(self) -> int:

@@ -109,6 +109,11 @@ class Likelihood(Objective):
         own = codes[site] if site < len(codes) else 0 * codes[0]
         return Vectors(contiguous(leaf.vectors(own, self.batch.like)), True)
 
+    def leaf_message(self, site: int, table: Array) -> Vectors:
+        if site < len(self.batch.leaves):
+            return self.site_message(site, table.shape[1])
+        return Vectors(contiguous(kernels.look_up(table, self.batch.codes[site])))
+
     def message(self, tensor: Array, a: Vectors, b: Vectors) -> Vectors:
         if not self.batch.keep_scales:
             return Vectors(kernels.message(tensor, a.array, b.array))

@@ -8,11 +8,11 @@ from typing import Protocol
 
 from ..backends import Array
 from ..tree.truncation import Truncation
-from .pair import Merged, Message, Pair
+from .pair import Half, Merged, Message, Pair
 
 
 class Objective(Protocol):
-    """What a walk optimises. Subclass it, and write the first three methods.
+    """What a walk optimises. Subclass it, and write `site_message`, `message` and `improve`.
 
     The tree is always canonical around the current bond, so the norm of the state is
     that of the centre tensor. All else that the objective needs of the four branches
@@ -29,6 +29,10 @@ class Objective(Protocol):
     def site_message(self, site: int, size: int) -> Message:
         """What the site at this position in ``tn.sites`` sends, on ``size`` states."""
 
+    def leaf_message(self, site: int, table: Array) -> Message:
+        """What a site sends whose codes are the rows of ``table``, as a number's are."""
+        return self.site_message(site, table.shape[1])
+
     def message(self, tensor: Array, a: Message, b: Message) -> Message:
         """What a ``(bond, a, b)`` isometry sends on its bond, given its two inputs."""
 
@@ -39,6 +43,12 @@ class Objective(Protocol):
     def refit(self, pair: Pair) -> Pair:
         """Improve each pair that the walk has split off. By default it stays."""
         return pair
+
+    def improve_leaf(
+        self, site: int, table: Array, centre: Half
+    ) -> tuple[Array, Array]:
+        """A better table, and the centre to go with it, which has the site first."""
+        return table, centre.tensor
 
     def truncation(self, pair: Pair) -> Truncation:
         """How to split at the bond that held ``pair`` when the walk came to it."""

@@ -9,9 +9,11 @@ import numpy as np
 import quimb.tensor as qtn
 
 from ..backends import hosted, resident
+from ..inference.snapshot import schema_of
 from ..kernels import serial_blas
 from ..limits import Seed, check_count
 from ..tree.frozen import Frozen, read_groups
+from ..tree.leaves import on_bases, with_bases
 from ..tree.moves import compress
 from ..tree.network import read_state, write_state
 from ..tree.truncation import DEFAULT_CUTOFF, Truncation
@@ -58,14 +60,14 @@ def sweep(
     inplace : bool
     """
     selection = Selection(read_score(score), ROUNDING) if rewire else None
-    state = read_state(tn, resident)
+    state = with_bases(read_state(tn, resident), bases := schema_of(tn).bases)
     fixed = Frozen.of(state, tn.sites, read_groups(frozen))
     walk = Walk(fixed.restore(state), np.random.default_rng(seed), fixed.bonds)
     with serial_blas():
         for _ in range(check_count("sweeps", sweeps)):
             _sweep(walk, objective, selection)
     tn = tn if inplace else tn.copy()
-    write_state(tn, fixed.restore(walk.state.salvaged()))
+    write_state(tn, on_bases(fixed.restore(walk.state.salvaged()), bases))
     return tn
 
 

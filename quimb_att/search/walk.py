@@ -8,12 +8,15 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ..backends import contiguous
+from ..backends import Array, contiguous
 from ..tree.moves import MAX_MERGE, PAIRINGS, reconnect
 from ..tree.state import TreeState
 from .objective import Objective
 from .pair import Branch, Half, Merged, Message, Pair
 from .scores import Choice, Selection
+
+# With no bond, one step is a whole sweep, which would gain too little to go on.
+_ROUNDS_ALONE = 3
 
 
 class Walk:
@@ -60,6 +63,7 @@ class Walk:
         self.bond = int(rng.choice(free)) if free else 0
         self._centre = state.topology.ends[self.bond][0] if free else state.canonize()
         self.waiting: set[int] = set()
+        self._waiting_leaves: set[int] = set()
         self._messages: dict[int, Message] = {}
         self._changed = set(range(len(state.tensors)))
 
@@ -72,6 +76,7 @@ class Walk:
         """Start a sweep for ``objective``."""
         self.follow(objective)
         self.waiting = set(self._last_visit)
+        self._waiting_leaves = set(self.state.tables)
 
     def follow(self, objective: Objective) -> None:
         """Go on for ``objective``, by passing its messages to the centre."""
@@ -95,10 +100,19 @@ class Walk:
         """
         objective = self._objective
         if not self._last_visit:
-            self._improve_alone()
+            self._improve_leaves()
+            for _ in range(_ROUNDS_ALONE if self.state.tables else 1):
+                self._improve_alone()
+                self._waiting_leaves = set(self.state.tables)
+                self._improve_leaves()
             return None
         while not self._revisit and self.bond not in self.waiting:
             self._advance(self._pair())
+        self._improve_leaves()
+        other = self.state.topology.across(self._centre, self.bond)
+        if not self._waiting_leaves.isdisjoint(self.state.topology.legs[other]):
+            self._place(self._pair().shifted())
+            self._improve_leaves()
         pair = self._pair()
         truncation, improved = objective.truncation(pair), objective.improve(pair)
         if isinstance(improved, Merged):
@@ -121,6 +135,8 @@ class Walk:
     def _branch(self, edge: int) -> Branch:
         if edge >= self.state.topology.n_leaves:
             return Branch(edge, self._messages[edge])
+        if (table := self.state.tables.get(edge)) is not None:
+            return Branch(edge, self._objective.leaf_message(edge, table))
         return Branch(edge, self._objective.site_message(edge, self.state.size(edge)))
 
     def _half(self, node: int, edge: int) -> Half:
@@ -141,9 +157,24 @@ class Walk:
         tensor, a, b = self._half(self._centre, edge)
         messages = self._branch(edge).message, a.message, b.message
         tensor = self._objective.improve_alone(tensor, messages)
-        swapped = a.edge != self.state.topology.others(self._centre, edge)[0]
-        self.state.set_facing(self._centre, edge, tensor.swapaxes(1, 1 + swapped))
+        self.state.set_facing(self._centre, edge, self._as_stored(tensor, edge, a.edge))
         self._changed.add(self._centre)
+
+    def _as_stored(self, tensor: Array, edge: int, second: int) -> Array:
+        """A centre with these first two edges, in the order of ``facing``."""
+        swapped = second != self.state.topology.others(self._centre, edge)[0]
+        return tensor.swapaxes(1, 1 + swapped)
+
+    def _improve_leaves(self) -> None:
+        """Improve the tables on the centre, each once in a sweep."""
+        state, node = self.state, self._centre
+        for site in sorted(
+            self._waiting_leaves.intersection(state.topology.legs[node])
+        ):
+            half = self._half(node, site)
+            table, tensor = self._objective.improve_leaf(site, state.tables[site], half)
+            state.set_leaf(site, table, self._as_stored(tensor, site, half.a.edge))
+            self._waiting_leaves.remove(site)
 
     def _longest_waiting(self, pair: Pair) -> int:
         options: list[tuple[int, int, float, int]] = []
@@ -186,9 +217,13 @@ class Walk:
         else:
             target = self._longest_waiting(pair)
         if target in pair.isometry.edges:
-            pair, edges = pair.shifted(), edges[2:] + edges[:2]
+            pair = pair.shifted()
+        self._place(pair)
+        self.bond = target
+
+    def _place(self, pair: Pair) -> None:
+        edges = (*pair.centre.edges, *pair.isometry.edges)
         self._messages[self.bond] = pair.message
         self._changed.update(self.state.topology.ends[self.bond])
         tensors = pair.centre.tensor, pair.isometry.tensor
         self._centre = reconnect(self.state, self.bond, *tensors, edges)
-        self.bond = target

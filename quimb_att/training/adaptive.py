@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import autoray as ar
@@ -10,14 +11,17 @@ import numpy as np
 
 from .. import kernels
 from ..backends import Array, dtype_of, to_backend
+from ..data.basis import Basis
 from ..search.likelihood import Batch, Likelihood, Vectors, inputs
 from ..search.pair import Half, Pair
 from ..search.scores import ROUNDING, Selection, is_users
+from ..tree.leaves import MAX_RANK
 from ..tree.random import gaussian
 from ..tree.state import TreeState
 from ..tree.truncation import Truncation
 from . import constants, schedule
 from .history import Budget, OnWork
+from .leaf_fit import fit_leaf
 from .recipe import Plan, Recipe
 from .ridge import Ridge
 from .rows import Rows
@@ -28,6 +32,8 @@ from .trainer import Trainer
 
 # A sweep's rows: as many as keep its messages within this many entries, within bounds.
 _MESSAGE_ENTRIES, _LEAST_ROWS, _MOST_ROWS = 1 << 26, 1024, 16384
+# A leaf of very many labels needs more, so that each has some.
+_ROWS_A_CODE = 16
 # A step holds about this many arrays of the size of a site's message.
 _SITE_COPIES = 12
 
@@ -36,11 +42,13 @@ _SITE_COPIES = 12
 class GrowAndTrim(Likelihood):
     """Add directions to the bond, fit both tensors, and drop what is only noise."""
 
+    solver: ConjugateGradients
     ridge: Ridge
     cap: int
     grow: bool
     rng: np.random.Generator
     on_work: OnWork
+    smooth: Mapping[int, Basis]
 
     def _wanted(self, pair: Pair) -> int:
         return min(
@@ -58,6 +66,13 @@ class GrowAndTrim(Likelihood):
 
     def improve(self, pair: Pair) -> Pair:
         return self.refit(self._grown(pair))
+
+    def improve_leaf(
+        self, site: int, table: Array, centre: Half
+    ) -> tuple[Array, Array]:
+        rows = self.batch.codes[site], self.batch.weights
+        setting = self.smooth.get(site), self.solver, self.grow, self.rng
+        return fit_leaf(table, centre, *rows, *setting)
 
     def refit(self, pair: Pair) -> Pair:
         pair = super().refit(pair)
@@ -107,17 +122,21 @@ class DefaultRecipe(Recipe):
     # Larger merged tensors, as between sites of very many states, are not rewired.
     most_entries = 1 << 23
     batch_interval = math.inf
+    learns_leaves = True
     first_strength = constants.FIRST_STRENGTH
 
     def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
         # Sampling noise is far above single precision's rounding.
         return state.astype(np.complex64 if state.dtype.kind == "c" else np.float32)
 
-    def batch_rows(self, state: TreeState, n_rows: int) -> int:
-        widest = max(map(state.size, range(state.topology.n_leaves)))
+    def batch_rows(self, state: TreeState, n_rows: int, whole: bool) -> int:
+        sites = range(state.topology.n_leaves)
+        widest = min(max(map(state.size, sites)), MAX_RANK)
         components = sum(map(state.size, state.topology.bonds))
         rows = _MESSAGE_ENTRIES // max(components, _SITE_COPIES * widest)
-        return max(_LEAST_ROWS, min(rows, _MOST_ROWS))
+        labels = max(map(len, state.tables.values()), default=0)
+        most = rows if whole else max(_MOST_ROWS, _ROWS_A_CODE * labels)
+        return max(_LEAST_ROWS, min(rows, most))
 
     def sweep(
         self, trainer: Trainer, batch: Rows, plan: Plan, on_work: OnWork
@@ -125,14 +144,24 @@ class DefaultRecipe(Recipe):
         rules, rng = trainer.rules, trainer.rng
         ridge = Ridge(trainer.strength, trainer.sweep_total)
         passes = constants.GENTLE_PASSES if plan.gentle else constants.PASSES
-        solver = ConjugateGradients(ridge, passes, on_work)
-        batch = batch.smoothed(trainer.task.states, rng)
+        share = constants.PASS_SHARE * trainer.marginals_nll / len(trainer.task.sites)
+        least_gain = max(constants.LEAST_PASS_GAIN, share)
+        solver = ConjugateGradients(ridge, passes, on_work, least_gain)
+        batch = trainer.task.sites.smoothed(batch, rng)
         like = trainer.state.tensors[0]
         rows = Batch.of(
             batch.codes, like, batch.weights, keep_scales=is_users(rules.score)
         )
         objective = GrowAndTrim(
-            rows, solver, 2, ridge, rules.max_bond, plan.grow, rng, on_work
+            rows,
+            solver,
+            2,
+            ridge,
+            rules.max_bond,
+            plan.grow,
+            rng,
+            on_work,
+            trainer.task.sites.smooth,
         )
         # An underfitted bond carries little information, whatever its pairing.
         if not (plan.rewire and trainer.warm):

@@ -51,7 +51,7 @@ class Checkpoint:
         """The schema and the score of the model that was in the file."""
         with contextlib.suppress(OSError, ValueError, AttributeError):
             model = load(self.path or "")
-            if model.schema.sizes == self._task.sizes:
+            if model.schema.sizes == self._task.sites.n_codes:
                 return model.schema, self._nll(model)
         return None, math.inf
 

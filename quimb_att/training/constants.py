@@ -46,6 +46,9 @@ CHANCE_COPIES = 2
 # Or unless, among so many distinct rows, so many times as many lie one cell away.
 # Without that, the real repeats of 10 spins were held out whole, which cost 0.5%.
 CROWD_ROWS, CROWD = 100, 4
+# A resample shows in n interactions if their median variance is over 1 + this / sqrt(n),
+# which is three standard errors, and that of pairs is under so many times as much.
+RESAMPLE_ERRORS, RESAMPLE_PAIRS = 7, 4
 
 # The prior.
 
@@ -62,13 +65,23 @@ NOISELESS_STRENGTH = 0.2
 # The weight of a made-up row, and the most that all of them weigh beside the real ones.
 PSEUDO_COUNT, PSEUDO_SHARE = 0.2, 0.1
 
+# A run is brisk on so many rows, if smooth sites hold this share of the NLL. Their leaves
+# choose their own prior, so the strength is not searched: on three such tables that took
+# 40% of the time, for 0.03 to 0.16%. With no limit from the user, a sweep must also gain
+# so many nats for each smooth site. That halves the time, for 1% of what is learned.
+BRISK_ROWS, BRISK_SHARE, BRISK_GAIN = 6000, 1 / 3, 0.01
+# After a step of the search that gains this share, the next is twice as long.
+STRIDE_GAIN = 5e-3
+# Noiseless data are refined only if the judges' NLL is this share above the training's.
+OVERFIT = 0.05
+
 # Sweeps.
 
 # Conjugate-gradient passes in an update, and in a gentle one. Neighbours still change.
 # Without a gentle first sweep, 2 of 6 seeds lost the phylogeny's true branches.
 PASSES, GENTLE_PASSES = 4, 1
 # A pass that lowers the NLL by fewer nats is an update's last.
-LEAST_PASS_GAIN = 3e-4
+LEAST_PASS_GAIN, PASS_SHARE = 3e-4, 5e-4
 # A bond grows by one direction for this many that it has.
 GROWTH = 3
 # A rival pairing must carry this share less information, or they would flip on noise.
@@ -82,6 +95,19 @@ MOST_SWEEPS, STAGE_STEPS, STAGE_SWEEPS = 60, 6000, 5
 WEAK_ROWS = 30
 # After it the ridge falls by this factor, while that gains.
 RELAXATION = 0.3
+
+# Leaves.
+
+# A leaf starts with at least so many directions, and with all that couple to other sites
+# this many times as much as chance does.
+FIRST_LEAF, LEAF_LINKS = 8, 2
+# In the test for noise, a direction costs this many times the entries that it adds to its
+# tensor. At 1, leaves are twice as large for 0.1 nats; at 10 they lose as much.
+LEAF_COST = 5
+# An entry's signal is the mean square of those whose log degree and log rank lie within
+# about this, and at least this share of its noise. A fixed fall with the degree lost up
+# to 0.3 nats on two tables, since columns differ in their resolution.
+SIGNAL_REACH, LEAST_SIGNAL = 0.3, 0.02
 
 # Refinement.
 
@@ -145,6 +171,8 @@ RELATION_SHARE = 0.98
 RELATION_BALANCE = 0.95
 # Relative noise on a start that obeys relations. It breaks about 0.1% of them.
 START_NOISE = 0.02
+# A label fixes another if its rows differ in that this share as often as any rows do.
+FAMILY_ERRORS = 0.05
 # A mixture of products starts with a class for so many rows, each seeded by the best
 # of so many trials. A column of at least so many labels seeds them too.
 CLASS_ROWS, CLASS_TRIALS, CLASS_LABELS = 16, 4, 8

@@ -7,6 +7,7 @@ most, then one from relations, then one from the four-point test, then a cluster
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import autoray as ar
@@ -31,15 +32,15 @@ _STANDING = (Starts.given, Starts.constrained, Starts.hidden, Starts.linked)
 
 
 def _has_time(trainer: Trainer, budget: Budget, cost: float = 0.0) -> bool:
-    cost += Couplings.cost(trainer.task.sizes, len(trainer.rows))
-    cost += regrafting_cost(len(trainer.task.sizes))
+    cost += Couplings.cost(trainer.task.sites.sizes, len(trainer.rows))
+    cost += regrafting_cost(len(trainer.task.sites))
     cost += _START_COST * sum(map(ar.size, trainer.state.tensors))
     return budget.affords(cost * (1 + len(trainer.folds)) / constants.START_SHARE)
 
 
 def has_time_to_search(trainer: Trainer, budget: Budget) -> bool:
     """For relations, a hidden tree or classes, none of which can be cut short."""
-    return _has_time(trainer, budget, _SEARCH_COST * len(trainer.task.sizes))
+    return _has_time(trainer, budget, _SEARCH_COST * len(trainer.task.sites))
 
 
 def start_over(trainer: Trainer, budget: Budget, start: Start) -> bool:
@@ -104,17 +105,18 @@ def classed(trainer: Trainer) -> TreeState | None:
     return trainer.starts.classed(trainer.state.topology)
 
 
-def try_classes(trainer: Trainer, budget: Budget) -> bool:
-    """Challenge a trained tree with a mixture of products, which is quick to judge.
+def counted(trainer: Trainer) -> TreeState | None:
+    """The rows' own table, for a tree that is one tensor on many labels."""
+    return trainer.starts.counted(trainer.state)
 
-    Returns whether that wins as it was made. With many small classes it often does,
+
+def _try_classes(trainer: Trainer, budget: Budget) -> bool:
+    """A mixture of products is quick to judge. With many small classes it often wins,
     since a sweep then has more entries to fit than rows.
     """
     holder, judges = trainer.jury.leader, trainer.jury.judges
-    if trainer.rules.frozen or budget.spent or not has_time_to_search(trainer, budget):
-        return False
     assert judges is not None
-    logs = trainer.judged(lambda member, codes: member.starts.classes.log_prob(codes))
+    logs = trainer.judged(lambda member, codes: member.starts.classed_log_prob(codes))
     mixture = replace(holder, logs=logs, nll=-judges.mean(logs))
     if not (
         trainer.jury.clearly_prefers(mixture, holder) and trainer.go_on_from(classed)
@@ -127,3 +129,30 @@ def try_classes(trainer: Trainer, budget: Budget) -> bool:
         stages.converge(trainer, budget)
     trainer.return_to_best()
     return trainer.jury.leader is made and made is not holder
+
+
+def _try_counts(trainer: Trainer) -> bool:
+    """A leaf has few directions, and a table keeps a relation of any rank."""
+    holder = trainer.jury.leader
+    if trainer.go_on_from(counted):
+        trainer.consider()
+        trainer.return_to_best()
+    return trainer.jury.leader is not holder
+
+
+def challenge(
+    trainer: Trainer, budget: Budget
+) -> Callable[[Trainer], TreeState | None] | None:
+    """Set a trained tree against models that are made in one go.
+
+    Returns how to make the winner, if it is one of those as it was made.
+    """
+    guide = trainer.task.guide
+    if trainer.rules.frozen or budget.spent or not has_time_to_search(trainer, budget):
+        return None
+    by_classes = (guide is None or guide.made is classed) and _try_classes(
+        trainer, budget
+    )
+    if _try_counts(trainer):
+        return counted
+    return classed if by_classes else None

@@ -139,12 +139,15 @@ class Budget:
         if self.whole is not None:
             self.whole.count_sweep(self.hurried)
 
+    @property
+    def root(self) -> Budget:
+        """The budget of the whole run."""
+        return self if self.whole is None else self.whole.root
+
     def overdrawn(self) -> Budget:
         """This budget's sweeps, with all the time of the run."""
-        part, whole = self.part(), self
-        while whole.whole is not None:
-            whole = whole.whole
-        part.deadline = whole.deadline
+        part = self.part()
+        part.deadline = self.root.deadline
         return part
 
     def apart(self, share: float) -> Budget:

@@ -14,6 +14,7 @@ import numpy as np
 
 from . import constants
 from .rows import Rows
+from .sites import Sites
 from .starts.classes import Classes
 from .stream import Stream, most_held_rows
 from .task import Task
@@ -41,7 +42,7 @@ class _Shared:
     def __init__(self, task: Task, rng: np.random.Generator) -> None:
         rows = task.rows if task.split is None else task.split[0]
         if isinstance(rows, Stream):
-            rows = rows.batch(most_held_rows(len(task.sizes)), rng)
+            rows = rows.batch(most_held_rows(len(task.sites)), rng)
         self._task = task
         self.rows = Rows.joined([rows, task.judges] if task.judges else [rows])
         self.training = np.arange(len(self.rows)) < len(rows)
@@ -66,11 +67,12 @@ class _Shared:
 
 
 def _halves(
-    shared: _Shared, members: np.ndarray, sizes: Sequence[int], rng: np.random.Generator
+    shared: _Shared, members: np.ndarray, sites: Sites, rng: np.random.Generator
 ) -> list[np.ndarray]:
     """The likelier of two classes for each row, with neither side left very small."""
     rows, own = shared.rows[members], shared.training[members]
-    joint = Classes.fit(rows[own], sizes, 2, rng).joint(rows.codes)
+    rows = replace(rows, codes=sites.bins(rows.codes))
+    joint = Classes.fit(rows[own], sites.sizes, 2, rng).joint(rows.codes)
     odds = joint[:, 0] - joint[:, -1]
     ends = constants.LEAST_HALF, 1 - constants.LEAST_HALF
     low, high = np.quantile(
@@ -106,7 +108,7 @@ def share_out(
     while len(parts) < count:
         parts.sort(key=lambda part: part[1])
         members, weight = parts.pop()
-        halves = _halves(shared, members, task.sizes, rng)
+        halves = _halves(shared, members, task.sites, rng)
         if all(map(shared.suffices, halves)):
             scale = weight / shared.weight(members)
             parts += [(half, scale * shared.weight(half)) for half in halves]

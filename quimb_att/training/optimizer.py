@@ -6,6 +6,7 @@ import contextlib
 import operator
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..inference.snapshot import check_site_sizes
 from ..limits import check_bond, check_count, check_positive
 from ..search.scores import read_score
 from ..tree.frozen import Frozen
+from ..tree.leaves import on_bases, with_bases
 from ..tree.network import read_layout, read_state, write_state
 from ..tree.state import TreeState
 from .adaptive import DefaultRecipe
@@ -52,7 +54,9 @@ def read_rules(tn: BornTree, options: TrainingOptions) -> tuple[TreeState, Rules
     """The arrays of ``tn`` where they are to be trained, and the options for them."""
     state = read_state(tn, resident)
     check_site_sizes(tn.schema, state.size)
-    labels = min(max(tn.schema.sizes), _MOST_CLASSES)
+    state, smooth = with_bases(state, tn.schema.bases), tn.schema.smooth
+    widest = max(0 if i in smooth else n for i, n in enumerate(tn.schema.sizes))
+    labels = min(widest, _MOST_CLASSES)
     cap = (
         options.max_bond
         or tn.bond_limit
@@ -181,7 +185,8 @@ class BMIGuidedOptimizer:
 
     def _finished(self, state: TreeState) -> TreeState:
         """``state`` in the tree's own dtype, and canonical to that precision."""
-        return self._trainer.rules.frozen.restore(state.astype(self._dtype))
+        state = on_bases(state.astype(self._dtype), self._task.sites.bases)
+        return self._trainer.rules.frozen.restore(state)
 
     def _read(self) -> None:
         """Start from what ``tn`` holds now."""
@@ -204,7 +209,7 @@ class BMIGuidedOptimizer:
             write_state(self.tn, self._finished(state), self._inds)
         else:
             nodes = None if self._all_changed else changed
-            unit = TreeState(state.topology, state.tensors, state.centre)
+            unit = replace(on_bases(state, self._task.sites.bases), exponent=0.0)
             write_state(self.tn, unit, self._inds, nodes, self._dtype)
         self.tn.history = tuple(trainer.history.records)
         self._seen, self._all_changed = self._contents(), finished

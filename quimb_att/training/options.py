@@ -101,7 +101,7 @@ class TrainingOptions:
                 else difflib.get_close_matches(name, NAMES, 1, 0.8)
             )
             hint = f"Use {meant[0]}" if meant else f"Its options are {', '.join(NAMES)}"
-            if name in ("columns", "structure", "dtype", "n_trees"):
+            if name in ("columns", "missing", "structure", "dtype", "n_trees"):
                 hint = "Pass it to from_data"
             raise TypeError(f"optimize has no option {name!r}. {hint}.")
         options = cls(**keywords)

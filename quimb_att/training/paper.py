@@ -57,6 +57,7 @@ class PaperRecipe(Recipe):
     learning_rate: float
     batch_interval: float = BATCH_INTERVAL
     revisit = True
+    learns_leaves = False
     most_entries = np.iinfo(np.int64).max
     first_strength = 0.0
 
@@ -78,7 +79,7 @@ class PaperRecipe(Recipe):
         )
         return state
 
-    def batch_rows(self, state: TreeState, n_rows: int) -> int:
+    def batch_rows(self, state: TreeState, n_rows: int, whole: bool) -> int:
         return n_rows
 
     def sweep(

@@ -19,12 +19,14 @@ if TYPE_CHECKING:
 class Plan(NamedTuple):
     """What one sweep may do. A recipe reads the parts that it has a use for.
 
-    A ``gentle`` sweep fits each tensor only a little.
+    A ``gentle`` sweep fits each tensor only a little. A ``whole`` one takes as many rows
+    as memory allows, however slow that is.
     """
 
     rewire: bool = True
     grow: bool = True
     gentle: bool = False
+    whole: bool = False
 
 
 class Recipe(Protocol):
@@ -38,17 +40,20 @@ class Recipe(Protocol):
         The most steps on one batch. Every sweep also starts on a new one.
     first_strength : float
         Of the ridge, for an untrained tree. Zero if the recipe has none.
+    learns_leaves : bool
+        Whether wide sites are swept on a few directions, which its objective improves.
     """
 
     revisit: bool
     most_entries: int
     batch_interval: float
     first_strength: float
+    learns_leaves: bool
 
     def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
         """``state`` in the precision to work in, or an error if it is too large."""
 
-    def batch_rows(self, state: TreeState, n_rows: int) -> int:
+    def batch_rows(self, state: TreeState, n_rows: int, whole: bool) -> int:
         """How many distinct rows a sweep takes, unless the user has said."""
 
     def sweep(

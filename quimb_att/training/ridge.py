@@ -12,10 +12,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import autoray as ar
+import numpy as np
 
 from .. import kernels
 from ..backends import Array
+from ..data.basis import Basis
 from . import constants
+
+
+def _nearby(places: np.ndarray, allowed: np.ndarray | bool) -> np.ndarray:
+    """A matrix that averages over the ``places`` within a factor of each."""
+    distances = np.log(places[:, None] / places) / constants.SIGNAL_REACH
+    kernel = np.exp(-0.5 * distances**2) * allowed
+    return kernel / kernel.sum(1, keepdims=True)
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,26 @@ class Ridge:
         scale = self.strength * (constants.RIDGE_ROWS / self.rows) ** (2 / 3)
         k, i, j = ((w + self.floor) ** (1 / 3) for w in weights)
         return (scale / k)[:, None, None] / (i[:, None] * j)
+
+    def leaf_penalties(
+        self, entries: np.ndarray, weights: np.ndarray, basis: Basis | None
+    ) -> np.ndarray:
+        """Costs of a leaf's squared ``(site, m)`` entries, where ``m`` has ``weights``.
+
+        A Gaussian prior of variance ``v`` costs ``2 * floor / v``. A smooth site takes
+        ``v`` from the entries nearby, so it keeps the detail that the rows support. For
+        a label it goes as the label's weight, so a rare one follows the others.
+        """
+        squares = np.square(abs(entries))
+        if basis is None:
+            signal = (squares.sum(1)[:, None] + self.floor) * (
+                weights + self.floor
+            ) ** 0.5
+            return self.strength * self.floor / signal
+        blocks, degrees = basis.directions
+        by_degree = _nearby(degrees + 2, blocks[:, None] == blocks)
+        signal = by_degree @ squares @ _nearby(np.arange(len(weights)) + 1, True).T
+        return 2 * self.strength / (signal / self.floor + constants.LEAST_SIGNAL)
 
     def schmidt(self, tensor: Array, axis: int, is_site: bool) -> tuple[Array, Array]:
         """The weights and basis vectors of one axis of the centre."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -118,15 +118,23 @@ class Rows:
         starts = np.cumsum([0, *sizes])
         return np.split(kernels.tally(self.codes, self.weights, starts), starts[1:-1])
 
-    def smoothed(self, sizes: Sequence[int], rng: np.random.Generator) -> Rows:
-        """Add light rows for each state of each site.
+    def smoothed(
+        self,
+        sizes: Sequence[int],
+        rng: np.random.Generator,
+        choices: Mapping[int, np.ndarray],
+    ) -> Rows:
+        """Add light rows for each state of each site, or for just its ``choices``.
 
         Maximum likelihood gives probability zero to what training never showed.
         Each new row is a real, complete one with that one cell changed. Where
         they would far outnumber the real ones, each has several such cells.
         """
+        sizes = [len(choices[i]) if i in choices else n for i, n in enumerate(sizes)]
         sites = np.repeat(np.arange(len(sizes)), sizes)
         states = np.arange(len(sites)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+        for site, own in choices.items():
+            states[sites == site] = own
         count = min(len(sites), max(len(self) // 2, _LEAST_PSEUDO_ROWS, max(sizes)))
         # One such row would leave the state unlikely beside any other donor.
         copies = max(1, _LEAST_PSEUDO_ROWS // count)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..backends import hosted
+from ..backends import to_host
 from ..search.scores import NAMED_SCORES
 from ..tree.moves import MAX_MERGE, restructure
 from ..tree.state import TreeState
@@ -36,10 +36,10 @@ def _begin(trainer: Trainer, budget: Budget, new_rows: bool = False) -> None:
 def _select(trainer: Trainer, budget: Budget) -> None:
     """Find the structure, the strength and the tensors that the judges like best."""
     rules, guide, fresh = trainer.rules, trainer.task.guide, not trainer.warm
-    batched = trainer.sweep_rows < len(trainer.rows)
+    batched = trainer.needs_refinement
     sweeps = budget.part(constants.BATCHED_SHARE if batched else constants.SWEEPS_SHARE)
     usual = max(
-        constants.STAGE_SWEEPS, constants.STAGE_STEPS // len(trainer.task.sizes)
+        constants.STAGE_SWEEPS, constants.STAGE_STEPS // len(trainer.task.sites)
     )
     most = math.inf if budget.limited else usual
 
@@ -55,19 +55,27 @@ def _select(trainer: Trainer, budget: Budget) -> None:
     settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
     trainer.return_to_best()
 
-    classed = guide is None or guide.classed
-    classed = classed and contest.try_classes(trainer, sweeps.part(1.0, most))
-    if guide is None and not classed:
+    tuned = not trainer.is_brisk
+    if guide is None:
         if trainer.held_bonds:
             stages.try_rewiring(trainer, sweeps.part(1.0, most))
-        stages.search_strength(trainer, sweeps.part(1.0, 2 * most))
-    if not classed and len(trainer.state.topology.bonds) > len(rules.frozen.bonds):
-        stages.prune(trainer, budget.part(1.0, budget.sweeps - 1))
+        if tuned:
+            stages.search_strength(
+                trainer, sweeps.part(constants.SWEEPS_SHARE, 2 * most)
+            )
+    made = contest.challenge(trainer, sweeps.part(1.0, most))
+    if not made and len(trainer.state.topology.bonds) > len(rules.frozen.bonds):
+        if tuned:
+            stages.prune(trainer, budget.part(1.0, budget.sweeps - 1))
         noiseless = guide is None and trainer.strength < constants.NOISELESS_STRENGTH
-        if (batched or noiseless) and not trainer.folds:
+        noiseless = noiseless and not trainer.state.tables
+        if (batched or (noiseless and stages.overfits(trainer))) and not trainer.folds:
             stages.refine(trainer, budget)
+        elif trainer.task.valid is not None and trainer.sweep_rows < len(trainer.rows):
+            # With rows held out, the last sweep does this.
+            stages.last_sweep(trainer, budget)
     start = start or contest.own_start(trainer)
-    trainer.conclude(Guide(start, trainer.strength, classed))
+    trainer.conclude(Guide(start, trainer.strength, made))
 
 
 @contextlib.contextmanager
@@ -97,7 +105,7 @@ def _on_hidden_tree(trainer: Trainer) -> TreeState | None:
     state = trainer.state
     if (target := trainer.starts.hidden_topology(state.topology)) is None:
         return None
-    state = TreeState(state.topology, hosted(state.tensors))
+    state = state.salvaged().mapped(to_host)
     return restructure(state, target, Truncation(state.max_bond), MAX_MERGE)
 
 
@@ -106,13 +114,13 @@ def _take_in(trainer: Trainer, budget: Budget, chosen: Snapshot) -> None:
     found = trainer.conclusion
     if budget.spent or found is None:
         return
-    if found.classed:
-        trainer.go_on_from(contest.classed)
+    if found.made:
+        trainer.go_on_from(found.made)
         return
     before, nll = trainer.state.copy(), trainer.nll()
     if found.start is Starts.hidden and trainer.held_bonds:
         trainer.go_on_from(_on_hidden_tree)
-    if chosen.refined_steps or trainer.sweep_rows < len(trainer.rows):
+    if chosen.refined_steps or trainer.needs_refinement:
         steps = chosen.refined_steps or stages.refinement_steps(trainer) // 4
         trainer.refine(steps, budget.part(constants.REFINING_SHARE))
     else:
@@ -125,7 +133,9 @@ def _take_in(trainer: Trainer, budget: Budget, chosen: Snapshot) -> None:
 
 def _with_held_rows(trainer: Trainer, budget: Budget, split: Split) -> Snapshot:
     rows, original = trainer.task.rows, trainer.state.copy()
-    spare = split[1].total < constants.SPARE_SHARE * rows.total
+    spare = (
+        split[1].total < constants.SPARE_SHARE * rows.total and trainer.needs_refinement
+    )
     choosing = budget.part(constants.CHOOSING_SHARE, budget.sweeps - 1)
     try:
         trainer.use(*split)

@@ -14,6 +14,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from .. import kernels
 from ..backends import Array, dtype_of
@@ -70,16 +71,38 @@ def _line_search(
     return step, best - start
 
 
+class Linear(Protocol):
+    """The rows' amplitudes, as a linear function of the entries that are fitted."""
+
+    def amplitudes(self, entries: Array) -> Array: ...
+
+    def outer(self, factors: Array) -> Array:
+        """The derivative of ``sum(factors * amplitudes)`` by the entries."""
+
+
+@dataclass(frozen=True)
+class _Contraction:
+    messages: Sequence[Array]
+
+    def amplitudes(self, entries: Array) -> Array:
+        return kernels.amplitude(entries, *self.messages)
+
+    def outer(self, factors: Array) -> Array:
+        return kernels.outer(factors, *self.messages)
+
+
 @dataclass(frozen=True)
 class ConjugateGradients:
     """Conjugate gradients with a line search, which needs no learning rate.
 
-    It calls ``on_work`` before each pass over the rows.
+    It calls ``on_work`` before each pass over the rows. A pass that lowers the NLL
+    by less than ``least_gain`` is the last.
     """
 
     ridge: Ridge
     max_passes: int
     on_work: OnWork = lambda cost: None
+    least_gain: float = constants.LEAST_PASS_GAIN
 
     def __call__(
         self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
@@ -93,26 +116,26 @@ class ConjugateGradients:
             spectra.append(spectrum)
             bases.append(basis)
             messages.append(kernels.transform(basis.T, message.array))
-        # The penalised norm, sum((1 + penalties) * |T|**2), is that of T / scales.
         scales = (1 + self.ridge.penalties(spectra)) ** -0.5
-        solved = self._solve(normalised(tensor / scales), scales, messages, weights)
-        tensor = normalised(scales * solved)
+        tensor = self.solve(tensor, scales, _Contraction(messages), weights)
         for axis, basis in enumerate(bases):
             tensor = apply_on_axis(basis, tensor, axis)
         return tensor
 
-    def _solve(
-        self, tensor: Array, scales: Array, messages: Sequence[Array], weights: Array
+    def solve(
+        self, tensor: Array, scales: Array, rows: Linear, weights: Array
     ) -> Array:
+        """Better entries of norm one, where the penalised norm is ``|T / scales|``."""
+        tensor = normalised(tensor / scales)
         cost = math.prod(tensor.shape) * len(weights)
         self.on_work(cost)
-        amplitudes = kernels.amplitude(scales * tensor, *messages)
+        amplitudes = rows.amplitudes(scales * tensor)
         direction = previous = None
         # The limit on their steps makes real tensors take more of them.
         for _ in range(self.max_passes * (2 if dtype_of(tensor).kind == "f" else 1)):
             self.on_work(cost)
             factors = kernels.over_amplitudes(amplitudes, weights)
-            steepest = scales * kernels.outer(factors, *messages).conj() - tensor
+            steepest = scales * rows.outer(factors).conj() - tensor
             size = _inner(steepest, steepest)
             if not 1e-12 < size < math.inf:
                 break
@@ -125,7 +148,7 @@ class ConjugateGradients:
                 direction = steepest + max(memory, 0.0) * direction
             previous = steepest
             self.on_work(cost)
-            changes = kernels.amplitude(scales * direction, *messages)
+            changes = rows.amplitudes(scales * direction)
             overlap, length = _inner(tensor, direction), _inner(direction, direction)
             step, gain = _line_search(amplitudes, changes, weights, overlap, length)
             tensor = tensor + step * direction
@@ -134,6 +157,6 @@ class ConjugateGradients:
             changes *= step
             amplitudes += changes
             amplitudes *= shrink
-            if gain < constants.LEAST_PASS_GAIN:
+            if gain < self.least_gain:
                 break
-        return tensor
+        return normalised(scales * tensor)

@@ -19,14 +19,16 @@ def _gained(before: float, after: float) -> bool:
 
 def converge(trainer: Trainer, budget: Budget) -> None:
     """Sweep until that gains little, and rewire until that changes little."""
-    lowest, rewire = trainer.latest_nll, True
+    lowest, rewire, least = trainer.latest_nll, True, 0.0
+    if trainer.is_brisk and not budget.root.limited:
+        least = constants.BRISK_GAIN * len(trainer.task.sites.smooth)
     for _ in range(constants.MOST_SWEEPS):
         if budget.spent:
             break
         warm = trainer.warm
-        moved = trainer.sweep(budget, Plan(rewire)) / len(trainer.task.sizes)
+        moved = trainer.sweep(budget, Plan(rewire)) / len(trainer.task.sites)
         rewire = not warm or moved > constants.SETTLED
-        if warm and not _gained(lowest, trainer.latest_nll):
+        if warm and not _gained(lowest - least, trainer.latest_nll):
             break
         lowest = min(lowest, trainer.latest_nll)
 
@@ -73,13 +75,20 @@ def search_strength(trainer: Trainer, budget: Budget) -> None:
     """Weaken the ridge while the judges gain, or else strengthen it."""
     first, (least, most) = trainer.strength, constants.STRENGTHS
     for factor in (1 / constants.STRENGTH_FACTOR, constants.STRENGTH_FACTOR):
-        while least < trainer.strength * factor < most and not budget.spent:
+        step = factor
+        while least < trainer.strength * step < most and not budget.spent:
             before = trainer.jury.leader.nll
-            trainer.scale_strength(factor)
+            trainer.scale_strength(step)
             converge(trainer, budget.part(most_sweeps=2))
             trainer.return_to_best()
             if not _gained(before, trainer.jury.leader.nll):
                 break
+            stride = trainer.jury.leader.nll < before * (1 - constants.STRIDE_GAIN)
+            step = (
+                factor**2
+                if stride and least < trainer.strength * factor**2 < most
+                else factor
+            )
         if trainer.strength != first:
             return
 
@@ -110,6 +119,10 @@ def prune(trainer: Trainer, budget: Budget) -> None:
     trainer.return_to_best()
 
 
+def overfits(trainer: Trainer) -> bool:
+    return trainer.jury.leader.nll > trainer.nll() * (1 + constants.OVERFIT)
+
+
 def refinement_steps(trainer: Trainer) -> int:
     rows = trainer.rows
     draws = constants.EPOCHS * min(rows.total, 2 * len(rows))
@@ -135,4 +148,5 @@ def refine(trainer: Trainer, budget: Budget) -> None:
 
 def last_sweep(trainer: Trainer, budget: Budget) -> None:
     """Fit rows that nothing is held out from, so with no bond or pairing to choose."""
-    trainer.sweep(budget, Plan(rewire=False, grow=False))
+    if not budget.spent:
+        trainer.sweep(budget, Plan(rewire=False, grow=False, whole=True))

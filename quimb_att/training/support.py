@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,11 +14,13 @@ from ..search.likelihood import Batch, FixedRate, Likelihood
 from ..search.pair import Pair
 from ..search.scores import ROUNDING
 from ..search.walk import Walk
+from ..tree.leaves import narrow, wide_sites, with_bases
 from ..tree.moves import PAIRINGS
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
 from ..tree.truncation import Truncation
 from .rows import Rows
+from .sites import Sites
 from .starts.quartets import Quartets, pairing_products
 from .stream import Stream
 
@@ -108,17 +110,21 @@ def _by_information(
 def split_support(
     state: TreeState,
     rows: Rows | Stream,
-    sizes: Sequence[int],
+    sites: Sites,
     rng: np.random.Generator,
 ) -> dict[int, float]:
     """For each bond, the share of resamples in which its pairing is the best."""
     if not state.topology.bonds:
         return {}
-    quartets = Quartets(state.topology, rows, sizes, rng)
+    quartets = Quartets(state.topology, sites.binned(rows, rng), sites.sizes, rng)
     factors = _resampled(quartets.rows, rng)
     found = {b: _by_correlation(quartets, b, factors) for b in state.topology.bonds}
     found |= dict.fromkeys(_contradicted(quartets), 0.0)
     unclear = [bond for bond, value in found.items() if value is None]
     if unclear:
-        found |= _by_information(state.normalised(), unclear, quartets.rows, rng)
+        state = with_bases(state, sites.bases).normalised()
+        narrow(state, wide_sites(state), state.dtype, lossy=True)
+        found |= _by_information(
+            state, unclear, rows.batch(len(quartets.rows), rng), rng
+        )
     return {bond: value or 0.0 for bond, value in found.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,12 +10,15 @@ import numpy as np
 
 from ..data import Schema
 from ..data.codes import piece_rows
+from ..tree.state import TreeState
 from .options import TrainingOptions
 from .rows import Rows
+from .sites import Sites
 from .stream import Stream, read_rows
 
 if TYPE_CHECKING:
     from .starts.rivals import Start
+    from .trainer import Trainer
 
 Split = tuple[Rows | Stream, Rows]
 
@@ -22,12 +26,13 @@ Split = tuple[Rows | Stream, Rows]
 class Guide(NamedTuple):
     """What one run found to suit the data, which spares others the search.
 
-    That is its kind of start, its ridge, and whether a mixture of products won.
+    That is its kind of start, its ridge, and how to make the model that beat the
+    sweeps, if one did.
     """
 
     start: Start
     strength: float
-    classed: bool
+    made: Callable[[Trainer], TreeState | None] | None
 
 
 @dataclass(frozen=True)
@@ -36,8 +41,7 @@ class Task:
 
     Attributes
     ----------
-    sizes, states : tuple of int
-        Each site's dimension, and how many of its states stand for a value.
+    sites : Sites
     rows, valid
     offsets : (float, float)
         The part of the NLL of ``rows``, and of ``valid``, that lies inside states.
@@ -53,8 +57,7 @@ class Task:
         From the first tree of a mixture.
     """
 
-    sizes: tuple[int, ...]
-    states: tuple[int, ...]
+    sites: Sites
     rows: Rows | Stream
     valid: Rows | None
     offsets: tuple[float, float]
@@ -82,8 +85,7 @@ class Task:
         if isinstance(valid, Stream):
             most = 4 * piece_rows(len(schema.sites))
             valid = valid.batch(most, np.random.default_rng(0))
-        states = tuple(column.n_states for column in schema.columns)
-        return cls(schema.sizes, states, rows, valid, (offset, valid_offset))
+        return cls(Sites.of(schema), rows, valid, (offset, valid_offset))
 
     @property
     def judges(self) -> Rows | None:

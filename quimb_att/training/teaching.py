@@ -8,6 +8,7 @@ from just the rows that show it, and fills it for the whole run.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from . import constants, contest
 from .filling import Teacher
 from .history import Budget
 from .rows import Rows
+from .sites import Sites
 from .starts.rivals import Starts
 from .stream import Stream
 from .trainer import Trainer
@@ -43,14 +45,15 @@ def _mostly_missing(
 
 
 def rarely_seen(
-    rows: Rows | Stream, sizes: Sequence[int], rng: np.random.Generator
+    rows: Rows | Stream, sites: Sites, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Rows]]:
     """Groups of mostly missing sites, each with the rows that show them all."""
     if isinstance(rows, Stream) or not rows.has_holes:
         return
     seen, draws, least = rows.codes >= 0, rows.observations, constants.TEACHER_ROWS
     counts = np.einsum("r,rs->s", draws, seen)
-    rare = np.flatnonzero(_mostly_missing(rows, sizes, rng))
+    binned = replace(rows, codes=sites.bins(rows.codes))
+    rare = np.flatnonzero(_mostly_missing(binned, sites.sizes, rng))
     rare = np.array(sorted(rare[counts[rare] >= least], key=counts.__getitem__), int)
     for _ in range(constants.MOST_TEACHERS):
         if not len(rare):
@@ -58,8 +61,8 @@ def rarely_seen(
         # Rows that show every such site serve for all, unless they are far fewer.
         enough = max(least, constants.TOGETHER_SHARE * counts[rare[0]])
         together = draws @ seen[:, rare].all(1) >= enough
-        sites, rare = np.split(rare, [len(rare) if together else 1])
-        yield sites, rows[np.flatnonzero(seen[:, sites].all(1))]
+        group, rare = np.split(rare, [len(rare) if together else 1])
+        yield group, rows[np.flatnonzero(seen[:, group].all(1))]
 
 
 def train_teachers(trainer: Trainer, budget: Budget) -> list[Teacher]:
@@ -69,7 +72,7 @@ def train_teachers(trainer: Trainer, budget: Budget) -> list[Teacher]:
     teacher's own selection must do.
     """
     task, teachers = trainer.task, []
-    groups = () if task.teaching else rarely_seen(task.rows, task.sizes, trainer.rng)
+    groups = () if task.teaching else rarely_seen(task.rows, task.sites, trainer.rng)
     for sites, shown in groups:
         own = trainer.beside(shown, None, teaching=True)
         part = budget.apart(constants.TEACHER_SHARE)

@@ -10,12 +10,13 @@ from dataclasses import replace
 import autoray as ar
 import numpy as np
 
-from ..backends import hosted
+from ..backends import to_host
 from ..data.codes import piece_rows
 from ..inference.likelihood import log_prob
 from ..search.objective import Objective
 from ..search.scores import is_users
 from ..search.walk import Walk
+from ..tree.leaves import narrow, wide_sites
 from ..tree.moves import compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
@@ -27,7 +28,7 @@ from .jury import Jury
 from .recipe import Plan, Recipe
 from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
-from .rows import Rows, smoothed_marginal
+from .rows import Rows
 from .rules import Rules
 from .snapshot import Snapshot
 from .starts.rivals import Start, Starts
@@ -61,6 +62,8 @@ class Trainer:
         What a whole run has found to suit the rows.
     strength : float
         Of the ridge in the next sweep.
+    marginals_nll : float
+        Of the product of the marginals, on the training rows.
     latest_nll : float
         Of the last record, on the judges or else on the training rows.
     warm : bool
@@ -113,8 +116,9 @@ class Trainer:
         self.jury, self.folds = Jury(valid), []
         most = _SCORED_PARTIAL_ROWS if self._filler.has_holes else _SCORED_ROWS
         if isinstance(rows, Stream):
-            most = min(most, piece_rows(len(self.task.sizes)))
+            most = min(most, piece_rows(len(self.task.sites)))
         self._scored = rows.batch(most, self.rng)
+        self.marginals_nll = self.task.sites.marginals_nll(self._scored)
         self.latest_nll = math.inf
 
     def _train_on(self, rows: Rows | Stream) -> None:
@@ -160,7 +164,7 @@ class Trainer:
         state = rules.frozen.restore(state)
         free = [bond for bond in state.topology.bonds if bond not in fixed]
         if any(state.size(bond) > rules.max_bond for bond in free):
-            smaller = TreeState(state.topology, hosted(state.tensors), state.centre)
+            smaller = state.mapped(to_host)
             compress(smaller, Truncation(rules.max_bond, 0.0), free)
             state = rules.frozen.restore(smaller.to_backend(state.tensors[0]))
         self.walk = Walk(state, self.rng, fixed, recipe.revisit, recipe.most_entries)
@@ -214,20 +218,36 @@ class Trainer:
 
     def gain(self) -> float:
         """The share of the marginals' NLL that the state saves on training rows."""
-        counts, total = self._scored.counts(self.task.sizes), self._scored.total
-        independent = -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / total
-        return 1 - self.nll() / max(independent, 1e-9)
+        return 1 - self.nll() / max(self.marginals_nll, 1e-9)
 
     def nll(self, rows: Rows | None = None, rooted: Rooted | None = None) -> float:
         """Of the state, or its ``rooted`` form, by default on the training rows."""
         rows, rooted = rows or self._scored, rooted or Rooted.from_state(self.state)
         return -rows.mean(log_prob(rooted, rows.codes))
 
+    def _batch_rows(self, whole: bool) -> int:
+        n_rows, given = len(self.rows), self.rules.batch_size
+        return min(given or self.recipe.batch_rows(self.state, n_rows, whole), n_rows)
+
     @property
     def sweep_rows(self) -> int:
         """How many distinct rows a sweep uses."""
-        n_rows, given = len(self.rows), self.rules.batch_size
-        return min(given or self.recipe.batch_rows(self.state, n_rows), n_rows)
+        return self._batch_rows(self._sweeping and self._orders[0].whole)
+
+    @property
+    def is_brisk(self) -> bool:
+        """Whether many rows of mostly smooth sites make the last small gains slow."""
+        share = self.task.sites.smooth_share(self.marginals_nll)
+        return share > constants.BRISK_SHARE and self.rows.total > constants.BRISK_ROWS
+
+    @property
+    def needs_refinement(self) -> bool:
+        """Whether only that can take in all rows.
+
+        It cannot improve a leaf, so a tree that has any takes one whole sweep if it can.
+        """
+        leaves = bool(wide_sites(self.state))
+        return self._batch_rows(whole=leaves) < len(self.rows)
 
     @property
     def sweep_total(self) -> float:
@@ -244,16 +264,29 @@ class Trainer:
 
     def _begin_sweep(self, plan: Plan, on_work: OnWork) -> None:
         plan = plan._replace(rewire=plan.rewire and self.rewires)
-        self._orders = plan, on_work
-        self.walk.begin(self._on_new_batch())
+        self._orders, self._families = (plan, on_work), set()
+        if self.recipe.learns_leaves:
+            if plan.rewire and not is_users(self.rules.score):
+                self._families = self.starts.family_bonds(self.state.topology)
+            free = set(wide_sites(self.state)) - self.rules.frozen.edges
+            unlearned = [s for s in sorted(free) if self._is_whole(s)]
+            narrow(self.state, unlearned, self.state.dtype, lossy=True)
         self._sweeping, self._rewirings, self._mended = True, 0, False
+        self.walk.begin(self._on_new_batch())
+
+    def _is_whole(self, site: int) -> bool:
+        """Whether the site's edge has all the directions that its column has."""
+        basis = self.task.sites.smooth.get(site)
+        return site not in self.state.tables or (
+            basis is not None and self.state.size(site) == basis.size
+        )
 
     def _step(self) -> bool:
         stale = self._batch_steps >= self.recipe.batch_interval
         if stale and self.sweep_rows < len(self.rows):
             self.walk.follow(self._on_new_batch())
         self._batch_steps += 1
-        choice = self.walk.step(self._selection, self.held_bonds)
+        choice = self.walk.step(self._selection, self.held_bonds | self._families)
         rewired = choice is not None and choice.pairing > 0
         if choice is not None and rewired:
             bar = constants.DECISIVE_SHARE * choice.scores[0] - constants.DECISIVE_NATS
@@ -326,7 +359,7 @@ class Trainer:
             codes
             for rows, draws in self._filler.windows(lambda: refiner.rooted, self.rng)
             for codes in minibatches(
-                rows.smoothed(self.task.states, self.rng), draws, self.rng
+                self.task.sites.smoothed(rows, self.rng), draws, self.rng
             )
         )
         while refiner.round(batches, progress):

@@ -98,6 +98,11 @@ class Frozen:
         """The bonds inside the branches, and those that they hang from."""
         return {legs[0] for legs in self.legs.values()}
 
+    @property
+    def edges(self) -> set[int]:
+        """Those bonds, and the branches' sites."""
+        return {edge for legs in self.legs.values() for edge in legs}
+
     def nearest_free(self, topology: Topology, node: int) -> int:
         while node in self.legs:
             node = topology.across(node, self.legs[node][0])

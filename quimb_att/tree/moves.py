@@ -150,4 +150,4 @@ def restructure(
         axes = [topology.legs[node].index(edge_of[edge]) for edge in target.legs[goal]]
         tensors[goal] = ar.do("transpose", state.tensors[node], tuple(axes))
     centre = None if state.centre is None else placed[state.centre]
-    return TreeState(target.copy(), tensors, centre, state.exponent)
+    return TreeState(target.copy(), tensors, centre, state.exponent, state.tables)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import autoray as ar
@@ -33,13 +33,14 @@ class Rooted:
     """Isometries ``(out, a, b)`` in the order of `hang`, under one unit matrix.
 
     That matrix is the last tensor, of shape ``(1, a, b)``. ``nodes`` has the
-    topology's node for each of the others. ``source``, if known, is the same vector
+    topology's node for each of the others, and ``tables`` is as in ``TreeState``. ``source``, if known, is the same vector
     in the user's own numbers, which no change of gauge has rounded.
     """
 
     steps: list[Step]
     tensors: list[Array]
     nodes: list[int]
+    tables: dict[int, Array] = field(default_factory=dict)
     source: TreeState | None = None
 
     @classmethod
@@ -60,7 +61,7 @@ class Rooted:
             tensors.append(contiguous(tensor))
         tensors.append(contiguous(rest.T[None]))
         steps.append(Step(*top[:3], tuple(tensors[-1].shape)))
-        return cls(steps, tensors, [join.node for join in joins])
+        return cls(steps, tensors, [join.node for join in joins], state.tables)
 
     def to_state(self) -> TreeState:
         """The same amplitudes on the original topology, with no gauge assumed."""
@@ -69,7 +70,8 @@ class Rooted:
         tensors = self.tensors[:-1]
         tensors[-1] = apply_on_axis(self.tensors[-1][0].T, tensors[-1], 0)
         order = np.argsort(self.nodes)
-        return TreeState(Topology(legs[i] for i in order), [tensors[i] for i in order])
+        topology = Topology(legs[i] for i in order)
+        return TreeState(topology, [tensors[i] for i in order], tables=self.tables)
 
     @functools.cached_property
     def _opened(self) -> dict[int, Rooted]:
@@ -82,9 +84,14 @@ class Rooted:
         """
         if leaf not in self._opened:
             hung = Rooted.from_state(self.to_state(), leaf)
-            top = contiguous(hung.tensors[-1].swapaxes(0, 2))
+            top, tables = hung.tensors[-1].swapaxes(0, 2), dict(self.tables)
+            top = contiguous(
+                apply_on_axis(tables.pop(leaf), top, 0) if leaf in tables else top
+            )
             steps = [*hung.steps[:-1], hung.steps[-1]._replace(shape=tuple(top.shape))]
-            self._opened[leaf] = Rooted(steps, [*hung.tensors[:-1], top], hung.nodes)
+            self._opened[leaf] = Rooted(
+                steps, [*hung.tensors[:-1], top], hung.nodes, tables
+            )
         return self._opened[leaf]
 
     def ones(self, size: int, rows: int) -> Array:
@@ -92,15 +99,35 @@ class Rooted:
         return ar.do("ones", (size, rows), like=self.like)
 
     def leaf_message(self, leaf: int, states: Array, holes: bool = False) -> Array:
-        return kernels.one_hot(states, self.sizes[leaf], self.like, holes)
+        """The vectors of these ``states``, or with ``holes`` their densities."""
+        if leaf not in self.tables:
+            return kernels.one_hot(states, self.sizes[leaf], self.like, holes)
+        vectors = kernels.look_up(self.tables[leaf], states)
+        if not holes:
+            return vectors
+        vectors = vectors * (states >= 0)
+        identity = ar.do("eye", len(vectors), like=vectors)[:, :, None]
+        return vectors.conj()[:, None] * vectors + identity * (states < 0)
+
+    def n_codes(self, leaf: int) -> int:
+        return len(self.tables[leaf]) if leaf in self.tables else self.sizes[leaf]
+
+    def leaf_weights(self, leaf: int, above: Array) -> Array:
+        """``(codes, rows)`` squared amplitudes, from the vectors sent to a leaf."""
+        if leaf in self.tables:
+            above = self.tables[leaf] @ above
+        return abs(above) ** 2
 
     def with_tensors(self, tensors: list[Array]) -> Rooted:
-        return Rooted(self.steps, tensors, self.nodes)
+        return Rooted(self.steps, tensors, self.nodes, self.tables)
 
     def astype(self, dtype: DTypeLike) -> Rooted:
         if dtype == self.dtype:
             return self
-        return replace(self, tensors=[astype(t, dtype) for t in self.tensors])
+        tables = {site: astype(table, dtype) for site, table in self.tables.items()}
+        return replace(
+            self, tensors=[astype(t, dtype) for t in self.tensors], tables=tables
+        )
 
     def __iter__(self) -> Iterator[tuple[Step, Array]]:
         return zip(self.steps, self.tensors, strict=True)
@@ -144,7 +171,7 @@ class Rooted:
     def compiled(self, keep: bool) -> Program:
         """The steps for the kernels. Only a backward pass must ``keep`` messages."""
         batches = functools.partial(_batches, self.steps)
-        return Program.from_steps(self.steps, keep, batches)
+        return Program.from_steps(self.steps, keep, batches, self.tables)
 
     @functools.cached_property
     def program(self) -> Program:

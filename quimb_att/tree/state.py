@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 
 import autoray as ar
 import numpy as np
@@ -60,7 +60,8 @@ def unit(tensor: Array, zero: float = 0.0) -> tuple[Array, float]:
 class TreeState:
     """Rank-3 tensors on a topology, times ``10 ** exponent``.
 
-    Arrays are shared between copies: they are replaced, never written to.
+    ``tables`` has the ``(codes, size)`` isometry of each site that is not one-hot. Tables
+    and arrays are shared between copies: they are replaced, never written to.
     Once ``centre`` is set, that tensor has norm one, and every other is an
     isometry from its edge to the centre onto its other two.
 
@@ -72,13 +73,16 @@ class TreeState:
     tensors: list[Array]
     centre: int | None = None
     exponent: float = 0.0
+    tables: dict[int, Array] = field(default_factory=dict)
 
     def copy(self) -> TreeState:
         return replace(self, topology=self.topology.copy(), tensors=list(self.tensors))
 
     def salvaged(self) -> TreeState:
         """A copy that trusts only the legs and the tensors, as after an interrupt."""
-        return TreeState(Topology(self.topology.legs), list(self.tensors))
+        return TreeState(
+            Topology(self.topology.legs), list(self.tensors), tables=self.tables
+        )
 
     def astype(self, dtype: DTypeLike) -> TreeState:
         """A copy in another precision. It needs to be made canonical again."""
@@ -90,10 +94,16 @@ class TreeState:
                 [astype(t, dtype) for t in state.tensors],
                 None,
             )
+            state.tables = {s: astype(t, dtype) for s, t in state.tables.items()}
         return state
 
     def to_backend(self, like: Array) -> TreeState:
-        return replace(self, tensors=[to_backend(t, like) for t in self.tensors])
+        return self.mapped(lambda array: to_backend(array, like))
+
+    def mapped(self, function: Callable[[Array], Array]) -> TreeState:
+        """The state with ``function`` applied to each tensor and table."""
+        tables = {site: function(table) for site, table in self.tables.items()}
+        return replace(self, tensors=[*map(function, self.tensors)], tables=tables)
 
     @property
     def dtype(self) -> np.dtype:
@@ -115,6 +125,16 @@ class TreeState:
         """Replace the tensor at ``node`` by one laid out as ``facing`` is."""
         legs = [edge, *self.topology.others(node, edge)]
         self.topology.legs[node], self.tensors[node] = legs, tensor
+
+    def set_leaf(self, site: int, table: Array, tensor: Array) -> None:
+        """Replace a site's table, and its tensor by one that is ``facing`` it."""
+        (node,) = self.topology.ends[site]
+        new = (
+            [site, *self.topology.others(node, site)],
+            tensor,
+            self.tables | {site: table},
+        )
+        self.topology.legs[node], self.tensors[node], self.tables = new
 
     def absorb(self, node: int, edge: int, matrix: Array) -> None:
         """Contract the columns of ``matrix`` with ``edge`` at ``node``."""

@@ -40,7 +40,7 @@ PATCHES = {
     "No refinement": (stages, "refine", nothing),
     "No hidden tree": (rivals.Starts, "hidden_topology", nothing),
     "No relations": (rivals, "find_relations", lambda *_: []),
-    "No classes": (contest, "try_classes", nothing),
+    "No classes": (contest, "_try_classes", nothing),
     "No teachers": (schedule, "train_teachers", nothing),
     "Copies believed": (stream, "without_copies", lambda rows, _: rows),
     "The start may not stay": (Snapshot, "safely_beats", lambda *_: True),

@@ -9,6 +9,7 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from schemas import fill_expected, states_given
 
 from quimb_att.data import MAX_COLUMNS, MAX_STATES, MISSING, Bins, Schema
 
@@ -181,7 +182,7 @@ def test_data_of_the_wrong_shape_or_kind(data, error, message):
 def test_a_plain_schema_takes_spins_only_where_unambiguous():
     schema = Schema.plain(range(2), [2, 2])
     assert schema.encode([[-1, 1]]).codes.tolist() == [[0, 1]]
-    assert schema.encode_given({0: -1, 1: 1}) == {0: 0, 1: 1}
+    assert states_given(schema, {0: -1, 1: 1}) == {0: 0, 1: 1}
     assert schema.fill([[-1, None]], np.zeros((1, 2), int), RNG) == [[-1, -1]]
     with pytest.raises(ValueError, match="out of range"):
         schema.encode([[-1, 1], [0, 1]])
@@ -250,9 +251,9 @@ def test_sites_must_print_differently():
 def test_expected_values_of_indices():
     schema, posterior = Schema.plain([0], [3]), [np.array([[0.45, 0.15, 0.4]])]
     hole, masked = np.array([[np.nan]]), np.ma.masked_all((1, 1), int)
-    assert schema.fill_expected(hole, posterior, "mode") == 0
-    assert schema.fill_expected(hole, posterior, "mean") == pytest.approx(0.95)
-    assert schema.fill_expected(masked, posterior, "mean") == 1
+    assert fill_expected(schema, hole, posterior, "mode") == 0
+    assert fill_expected(schema, hole, posterior, "mean") == pytest.approx(0.95)
+    assert fill_expected(schema, masked, posterior, "mean") == 1
 
 
 def test_optional_libraries_are_not_imported():
@@ -290,8 +291,8 @@ def test_a_float_is_not_widened_for_a_quantity():
 
 def test_a_given_value_is_not_clipped_to_the_dtype():
     schema = Schema.infer(np.arange(-100, 100, dtype="i1")[:, None])
-    codes = np.array([[schema.encode_given({0: 300})[0]]])
-    assert schema.decode(codes, RNG, {0: 300}).tolist() == [[300]]
+    codes = np.array([[states_given(schema, {0: 150})[0]]])
+    assert schema.decode(codes, RNG, {0: 150}).tolist() == [[150]]
 
 
 def test_stated_sizes_name_every_faulty_column():

@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from schemas import fill_expected, states_given
 from scipy import integrate, stats
 
-from quimb_att.data import Interval, Schema
+from quimb_att.data import Given, Interval, Schema
 
 
-def fitted(values, kind="auto"):
-    """Return a schema, and the column's density with the states' own frequencies."""
+def fitted(values, kind="auto", counted=False):
+    """Return a schema, and the column's density with the states' masses or counts."""
     schema = Schema.infer(np.reshape(values, (-1, 1)), columns=kind)
     codes = schema.encode(np.reshape(values, (-1, 1))).codes[:, 0]
     p = np.bincount(codes, minlength=schema.sizes[0]) / len(codes)
+    p = schema.smooth[0].masses if schema.smooth and not counted else p
 
     def density(x):
         codes, log_density = schema.encode(np.reshape(x, (-1, 1)))
@@ -33,7 +35,7 @@ def draw(schema, p, n):
 def test_the_density_is_near_the_truth(truth):
     train, test = truth.rvs((2, 5000), random_state=0)
     schema, p, density = fitted(train)
-    assert 8 <= schema.sizes[0] <= 32
+    assert 8 <= len(schema.labels(0)) <= 32
     assert np.mean(truth.logpdf(test) - np.log(density(test))) < 0.03
     samples = draw(schema, p, 5000)
     assert len(set(samples)) == 5000
@@ -61,7 +63,7 @@ def test_whole_numbers_have_probabilities_that_sum_to_one():
 def test_a_mostly_zero_amount():
     rng = np.random.default_rng(0)
     amounts = rng.uniform(1000, 2000, 4000) * (rng.random(4000) < 0.05)
-    schema, p, density = fitted(amounts)
+    schema, p, density = fitted(amounts, counted=True)
     assert schema.labels(0)[0] == 0
     assert density(0.0) == pytest.approx((amounts == 0).mean(), rel=1e-5)
     assert density(np.linspace(1050, 1950, 99)).mean() == pytest.approx(5e-5, rel=0.2)
@@ -108,7 +110,8 @@ def test_any_column_is_consistent(pairs):
     assert Schema.from_json(schema.to_json()) == schema
     assert np.isfinite(schema.encode(values[:, None]).log_density).all()
     states = np.flatnonzero(p).repeat(20)[:, None]
-    assert len(schema.labels(0)) == len(states) // 20
+    for table in schema.bases.values():
+        np.testing.assert_allclose(table.T @ table, np.eye(table.shape[1]), atol=1e-9)
     codes, log_density = schema.encode(schema.decode(states, np.random.default_rng(0)))
     np.testing.assert_array_equal(codes, states)
     assert np.isfinite(log_density).all()
@@ -118,19 +121,20 @@ def test_mean_and_median_agree_with_draws():
     schema, p, _ = fitted(np.random.default_rng(0).gamma(2, size=2000))
     posterior = np.random.default_rng(1).dirichlet(np.ones(len(p)))
     samples = draw(schema, posterior, 200_000)
-    [[mean]] = schema.fill_expected([[np.nan]], [posterior[None]], "mean")
-    [[median]] = schema.fill_expected([[np.nan]], [posterior[None]], "mode")
+    [[mean]] = fill_expected(schema, [[np.nan]], [posterior[None]], "mean")
+    [[median]] = fill_expected(schema, [[np.nan]], [posterior[None]], "mode")
     assert mean == pytest.approx(samples.mean(), rel=0.01)
     assert (samples < median).mean() == pytest.approx(0.5, abs=0.005)
 
 
 def test_evidence_is_a_value_or_an_interval():
     schema, _, _ = fitted(np.random.default_rng(0).normal(size=500))
-    (state,) = schema.encode_given({0: 0.3}).values()
-    interval = schema.labels(0)[state]
+    (state,) = states_given(schema, {0: 0.3}).values()
+    interval = schema.labels(0)[schema.bins[0][state]]
     assert interval.low <= 0.3 < interval.high
-    assert schema.encode_given({0: interval}) == {0: state}
+    mask = Given.read(schema, {0: interval}).masks[0]
+    np.testing.assert_allclose(mask, schema.bins[0] == schema.bins[0][state])
     rows = schema.decode(np.full((3, 1), state), np.random.default_rng(0), {0: 0.3})
     assert rows.tolist() == [[0.3]] * 3
     with pytest.raises(ValueError, match=r"'high' for site 0.*continuous"):
-        schema.encode_given({0: "high"})
+        states_given(schema, {0: "high"})

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from schemas import fill_expected, states_given
 
 import quimb_att as att
 from quimb_att.data import Schema
@@ -55,7 +56,7 @@ def test_iso_text_is_read_as_times_and_written_as_it_came(style, library):
             np.testing.assert_equal(
                 tuple(model.encode(data[:3])), (codes[:3], logs[:3])
             )
-        assert model.encode_given({"x": texts[4]}) == {0: codes[4, 0]}
+        assert states_given(model, {"x": texts[4]}) == {0: codes[4, 0]}
 
     drawn, expected = (
         s.decode(codes, np.random.default_rng(0)) for s in (schema, truth)
@@ -79,7 +80,7 @@ def test_holes_are_filled_in_the_form_of_their_own_column(style):
         for holed in (frame.mask(holes[:, None], " "), clean.mask(holes[:, None])):
             for filled in (
                 schema.fill(holed, codes, RNG),
-                schema.fill_expected(holed, certain, "mean"),
+                fill_expected(schema, holed, certain, "mean"),
             ):
                 assert filled["x"].dtype == holed["x"].dtype
                 assert (filled["x"] == holed["x"])[~holes].all()

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from schemas import fill_expected, states_given
 
 from quimb_att.data import MISSING, Schema
 
@@ -96,7 +97,7 @@ def test_every_type_comes_back_after_saving(frame):
         assert samples["x"].to_list() == frame["x"].to_list()
 
     given = {"x": frame["x"].to_list()[5]}
-    assert schema.encode_given(given) == {0: codes[5, 0]}
+    assert states_given(schema, given) == {0: codes[5, 0]}
     assert schema.decode(codes[[5, 5]], RNG, given)["x"].to_list() == [given["x"]] * 2
 
 
@@ -109,8 +110,8 @@ def test_only_holes_are_filled(frame, share):
     certain = [np.eye(schema.sizes[0])[codes[:, 0]]]
     for filled in (
         schema.fill(holed, codes, RNG),
-        schema.fill_expected(holed, certain, "mode"),
-        schema.fill_expected(holed, certain, "mean"),
+        fill_expected(schema, holed, certain, "mode"),
+        fill_expected(schema, holed, certain, "mean"),
     ):
         assert filled["x"].dtype == holed["x"].dtype
         np.testing.assert_array_equal(schema.encode(filled).codes, codes)
@@ -248,8 +249,8 @@ def test_an_unseen_label_is_summed_out_at_a_cost():
     assert not schema.encode(query, unseen="missing").log_density.any()
 
 
-def test_rare_labels_share_a_state():
-    counts = np.r_[np.full(63, 20), np.arange(1, 11).repeat(5)]
+def test_labels_that_were_seen_once_share_a_state():
+    counts = np.r_[np.full(63, 20), np.ones(50, int)]
     names = np.array([f"town {i:03}" for i in range(len(counts))])
     frame = pd.DataFrame({"x": names.repeat(counts)})
     schema, truth = Schema.infer(frame), counts / counts.sum()
@@ -264,7 +265,7 @@ def test_rare_labels_share_a_state():
     )
     np.testing.assert_allclose(rare[names[63:]], truth[63:] / p[63], atol=0.004)
     hole = pd.DataFrame({"x": [None]})
-    assert schema.fill_expected(hole, [p[None]], "mode")["x"][0] in names[:63]
+    assert fill_expected(schema, hole, [p[None]], "mode")["x"][0] in names[:63]
 
 
 def test_a_constant_column_has_one_label_unless_among_bits():
@@ -284,12 +285,17 @@ def test_a_constant_column_has_one_label_unless_among_bits():
         ({"n": 9}, "9 for site 'n'. The nearest are 4, 3, 2"),
         ({"real": np.inf}, "inf for site 'real'"),
         ({"real": None}, "leave the site out"),
-        ({"word": ["low"]}, "takes one value"),
+        ({"word": ["low", "hihg"]}, "'hihg' for site 'word'"),
+        ({"real": slice(1, 0)}, "runs backwards"),
+        ({"real": slice(0, 1, 2)}, "cannot have a step"),
+        ({"n": slice("a", None)}, "holds numbers"),
+        ({"real": 1e6}, "far outside the training range"),
+        ({"real": slice(1e6, None)}, "far outside the training range"),
     ],
 )
 def test_bad_evidence(given, message):
     with pytest.raises(ValueError, match=message):
-        Schema.infer(TABLE).encode_given(given)
+        states_given(Schema.infer(TABLE), given)
 
 
 @pytest.mark.parametrize(
@@ -313,8 +319,8 @@ def test_dates_are_not_compared_with_other_things(other):
     schema = Schema.infer(pd.DataFrame({"day": DAYS}))
     with pytest.raises(ValueError, match=r"row 0, column 'day'.*holds dates"):
         schema.encode(pd.DataFrame({"day": other}))
-    assert schema.encode_given({"day": str(DAYS[0])}) == schema.encode_given(
-        {"day": DAYS[0]}
+    assert states_given(schema, {"day": str(DAYS[0])}) == states_given(
+        schema, {"day": DAYS[0]}
     )
 
 

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from schemas import states_given
 
 from quimb_att.data import MAX_LABELS, Schema
 
@@ -123,7 +124,7 @@ def test_an_id_or_free_text(values):
 
 def test_distinct_integers_are_an_id_only_by_name_or_by_packing():
     values = RNG.integers(10**6, size=60)
-    assert Schema.infer(TABLE.assign(paid=values)).sizes[0] <= 8
+    assert len(Schema.infer(TABLE.assign(paid=values)).labels("paid")) <= 8
     with pytest.raises(ValueError, match="'user_id' looks like an id"):
         Schema.infer(TABLE.assign(user_id=values))
 
@@ -215,7 +216,7 @@ def test_spaces_and_normal_forms_give_the_clean_result(way, every):
     assert schema.sites == tuple(typed)
     assert_same_reading(truth, typed.iloc[:, ::-1], truth, CITIES)
     assert_same_reading(schema, CITIES[:5], truth, CITIES[:5])
-    assert truth.encode_given({retype("the city"): retype("Zürich")}) == {1: 1}
+    assert states_given(truth, {retype("the city"): retype("Zürich")}) == {1: 1}
     assert Schema.infer(typed, columns={"größe": "ignore"}).sizes == (3,)
 
     categories = typed.astype("category")
@@ -234,7 +235,7 @@ def test_labels_kept_as_they_are_keep_their_own_states():
     frame = pd.DataFrame({"x": labels})
     schema = Schema.infer(frame, columns="categorical")
     assert schema.encode(frame).codes[:, 0].tolist() == [0, 1, 2, 3]
-    assert [schema.encode_given({"x": label})[0] for label in labels] == [0, 1, 2, 3]
+    assert [states_given(schema, {"x": label})[0] for label in labels] == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from schemas import fill_expected, states_given
 
 from quimb_att.data import MISSING, Schema
 
@@ -175,7 +176,7 @@ def test_samples_and_evidence_have_the_users_type_and_values(column):
         assert values_of(samples) == values
 
     given = {"x": values[seen[5]]}
-    assert schema.encode_given(given) == {0: codes[seen[5], 0]}
+    assert states_given(schema, given) == {0: codes[seen[5], 0]}
     assert values_of(schema.decode(codes[seen[[5, 5]]], rng, given)) == [given["x"]] * 2
 
 
@@ -190,7 +191,7 @@ def test_filling_changes_only_the_holes(column):
     certain = [np.eye(schema.sizes[0])[codes[:, 0]]]
     for filled in (
         schema.fill(holed, codes, rng),
-        schema.fill_expected(holed, certain, "mean"),
+        fill_expected(schema, holed, certain, "mean"),
     ):
         assert type_of(filled) == type_of(holed)
         assert (schema.encode(filled).codes == codes).mean() > 0.95
@@ -264,8 +265,7 @@ def test_nanosecond_times_stay_within_their_range(library, sign):
 def test_ordinary_columns_are_saved_with_no_optional_fields():
     frame = pd.DataFrame({"x": REALS, "word": pd.Categorical(WORDS)})
     data = Schema.infer(frame.assign(time=zoned("Asia/Tokyo"))).to_json()
-    fields = ["edges", "weights", "states", "atoms", "step", "clock"]
-    assert list(data["columns"][0]["binned"]) == fields
+    assert not {"layout", "decimals", "repeats"} & set(data["columns"][0]["binned"])
     assert [entry["dtype"] for entry in data["dtypes"]] == [
         {"name": "Float64", "args": [], "pandas": "float64"},
         {"name": "Categorical", "args": ["high", "low", "mid"], "pandas": "category"},

@@ -9,7 +9,20 @@ import numba
 import numpy as np
 
 from ..compiling import inner, kernel
-from ..program import LEAST_SQUARE, OUT, SITE_A, SITE_B, START, A, B, I, J, K, Program
+from ..program import (
+    LEAF_A,
+    LEAST_SQUARE,
+    OUT,
+    SITE_A,
+    SITE_B,
+    START,
+    A,
+    B,
+    I,
+    J,
+    K,
+    Program,
+)
 from ..threads import cut, map_threads, scratch
 from . import panels
 from .panels import BLOCK, Pointer
@@ -21,14 +34,31 @@ _PICKED_STATES = 64
 
 
 @inner
-def _one_hot(
-    panel: Pointer, size: int, codes: np.ndarray, site: int, first: int, rows: int
+def _site_vectors(
+    panel: Pointer,
+    size: int,
+    leaves: Pointer,
+    start: int,
+    codes: np.ndarray,
+    site: int,
+    first: int,
+    rows: int,
 ) -> None:
+    """Rows of the table at ``start``, or with none one-hot vectors."""
     panels.clear(panel, size)
     for row in range(rows):
-        # A site that only pads the tree has no column.
-        state = codes[first + row, site] if size > 1 else 0
-        panel[state * BLOCK + row] = 1
+        if start >= 0:
+            entries = shift(leaves, start + codes[first + row, site] * size)
+            for at in range(size):
+                panel[at * BLOCK + row] = entries[at]
+        else:
+            # A site that only pads the tree has no column.
+            panel[(codes[first + row, site] if size > 1 else 0) * BLOCK + row] = 1
+
+
+@inner
+def _is_one_hot(site: int, leaf: int) -> bool:
+    return site >= 0 and leaf < 0
 
 
 @inner
@@ -45,20 +75,22 @@ def _pick(
     i, j = step[I], step[J]
     panels.clear(out, step[K])
     for row in range(rows):
-        state, start, stop = codes[first + row, step[SITE_B]], 0, i
-        if step[SITE_A] >= 0 and i > 1:
-            start = codes[first + row, step[SITE_A]]
-            stop = start + 1
+        column = shift(tensor, numba.intp(codes[first + row, step[SITE_B]]))
+        if _is_one_hot(step[SITE_A], step[LEAF_A]):
+            at = codes[first + row, step[SITE_A]] if i > 1 else 0
+            for k in range(step[K]):
+                out[k * BLOCK + row] = column[(k * i + at) * j]
+            continue
         for k in range(step[K]):
-            for at in range(start, stop):
-                entry = tensor[(k * i + at) * j + state]
-                out[k * BLOCK + row] += entry * a[at * BLOCK + row]
+            for at in range(i):
+                out[k * BLOCK + row] += column[(k * i + at) * j] * a[at * BLOCK + row]
 
 
 @inner
 def _forward(
     table: np.ndarray,
     flat: Pointer,
+    leaves: Pointer,
     codes: np.ndarray,
     first: int,
     rows: int,
@@ -66,8 +98,12 @@ def _forward(
     factors: Pointer,
     work: Pointer,
     logs: np.ndarray,
+    keep: bool,
 ) -> Pointer:
-    """Fill ``logs`` with log squared amplitudes; return the scaled amplitudes."""
+    """Fill ``logs`` with log squared amplitudes; return the scaled amplitudes.
+
+    A backward pass needs it to ``keep`` every site's vectors.
+    """
     exponents, latest = work, shift(work, BLOCK)
     work = shift(work, 2 * BLOCK)
     panels.clear(exponents, numba.intp(1))
@@ -77,13 +113,16 @@ def _forward(
         out = shift(messages, table[step, OUT] * BLOCK)
         a = shift(messages, table[step, A] * BLOCK)
         b = shift(messages, table[step, B] * BLOCK)
-        if table[step, SITE_A] >= 0:
-            _one_hot(a, shape[1], codes, table[step, SITE_A], first, rows)
-        if table[step, SITE_B] >= 0:
-            _one_hot(b, shape[2], codes, table[step, SITE_B], first, rows)
+        _, _, i, j, _, _, _, site_a, site_b, leaf_a, leaf_b = table[step]
+        plain_a = _is_one_hot(site_a, leaf_a)
+        picks = _is_one_hot(site_b, leaf_b) and j > 1
+        picks = picks and j * (i if plain_a else 1) >= _PICKED_STATES
+        if site_a >= 0 and (keep or not (picks and plain_a)):
+            _site_vectors(a, i, leaves, leaf_a, codes, site_a, first, rows)
+        if site_b >= 0 and (keep or not picks):
+            _site_vectors(b, j, leaves, leaf_b, codes, site_b, first, rows)
         tensor = shift(flat, table[step, START])
-        states = shape[2] * (shape[1] if table[step, SITE_A] >= 0 else 1)
-        if table[step, SITE_B] >= 0 and shape[2] > 1 and states >= _PICKED_STATES:
+        if picks:
             _pick(out, tensor, table[step], a, codes, first, rows)
         else:
             panels.contract(out, tensor, shape, a, b, rows, work)
@@ -104,6 +143,7 @@ def _forward(
 def _score(
     table: np.ndarray,
     flat: np.ndarray,
+    leaves: np.ndarray,
     codes: np.ndarray,
     logs: np.ndarray,
     space: np.ndarray,
@@ -115,7 +155,17 @@ def _score(
     for first in range(0, len(codes), BLOCK):
         rows = min(BLOCK, len(codes) - first)
         _forward(
-            table, pointer(flat), codes, first, rows, messages, factors, work, logs
+            table,
+            pointer(flat),
+            pointer(leaves),
+            codes,
+            first,
+            rows,
+            messages,
+            factors,
+            work,
+            logs,
+            np.bool_(False),
         )
 
 
@@ -123,6 +173,7 @@ def _score(
 def _differentiate(
     table: np.ndarray,
     flat: np.ndarray,
+    leaves: np.ndarray,
     codes: np.ndarray,
     logs: np.ndarray,
     space: np.ndarray,
@@ -142,7 +193,17 @@ def _differentiate(
             # Lanes past the last row must be finite to be weighted by zero.
             panels.clear(messages, 2 * n_components + len(table))
         out = _forward(
-            table, pointer(flat), codes, first, rows, messages, factors, work, logs
+            table,
+            pointer(flat),
+            pointer(leaves),
+            codes,
+            first,
+            rows,
+            messages,
+            factors,
+            work,
+            logs,
+            np.bool_(True),
         )
         top = shift(adjoints, table[-1, OUT] * BLOCK)
         for row in range(rows):
@@ -167,6 +228,10 @@ def _space(program: Program, dtype: np.dtype, copies: int) -> np.ndarray:
     return scratch(panel_rows * BLOCK + program.n_work, dtype)
 
 
+def _leaves(program: Program, flat: np.ndarray) -> np.ndarray:
+    return program.flat_leaves if program.leaves else flat
+
+
 def log_weights(flat: np.ndarray, program: Program, codes: np.ndarray) -> np.ndarray:
     """``log(abs(amplitude) ** 2)`` of complete ``codes``, as ``(rows, last k)``."""
     logs = np.empty((len(codes), program.table[-1, K]))
@@ -174,7 +239,13 @@ def log_weights(flat: np.ndarray, program: Program, codes: np.ndarray) -> np.nda
     def part(span: tuple[int, int]) -> None:
         rows, space = slice(*span), _space(program, flat.dtype, 1)
         _score(
-            program.table, flat, codes[rows], logs[rows], space, program.n_components
+            program.table,
+            flat,
+            _leaves(program, flat),
+            codes[rows],
+            logs[rows],
+            space,
+            program.n_components,
         )
 
     map_threads(part, cut(len(codes), program.cost(flat.dtype), most=64))
@@ -209,6 +280,7 @@ def log_gradient(
         _differentiate(
             program.table,
             flat,
+            _leaves(program, flat),
             codes[rows],
             logs[rows],
             _space(program, flat.dtype, 2),

@@ -59,6 +59,22 @@ def one_hot(states: Array, size: int, like: Array, holes: bool = False) -> Array
     return astype(shown | (states == -1) if holes else shown, dtype_of(like))
 
 
+def look_up(table: Array, codes: Array) -> Array:
+    return table[astype(codes, np.int64)].T
+
+
+def leaf_amplitude(table: Array, codes: Array, c: Array) -> Array:
+    return (look_up(table, codes).T * c).sum(1)
+
+
+def leaf_outer(factors: Array, codes: Array, c: Array, n_codes: int) -> Array:
+    parts = [
+        one_hot(codes[rows], n_codes, c) @ (factors[rows, None] * c[rows])
+        for rows in blocks(len(codes), n_codes)
+    ]
+    return sum(parts[1:], parts[0])
+
+
 def transform(matrix: Array, b: Array) -> Array:
     return matrix @ b
 

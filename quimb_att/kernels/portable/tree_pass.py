@@ -15,6 +15,7 @@ import numpy as np
 from ...backends import Array, astype, dtype_of, in_double, to_backend, to_host
 from ..program import (
     ITERATIONS,
+    LEAF_A,
     LEAST_SQUARE,
     MOMENTUM,
     ORTHONORMAL,
@@ -30,7 +31,7 @@ from ..program import (
     Program,
     size_class,
 )
-from .one_tensor import blocks, inverse_peak, joined, one_hot, squares
+from .one_tensor import blocks, inverse_peak, joined, look_up, one_hot, squares
 
 
 def _ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -82,16 +83,21 @@ class _Plan:
 
     def __init__(self, program: Program, like: Array) -> None:
         table = program.table
-        sites, sizes = table[:, SITE_A:], table[:, K + 1 : J + 1]
+        sites, sizes = table[:, SITE_A : SITE_B + 1], table[:, K + 1 : J + 1]
+        plain = (sites >= 0) & (table[:, LEAF_A:] < 0)
         # Sites of one size lie together, so that one call makes their messages.
         starts, self.size = np.zeros((len(table), 3), int), 1
         self.sites: dict[int, Array] = {}
-        for size in np.unique(sizes[sites >= 0]).tolist():
-            alike = (sites >= 0) & (sizes == size)
+        for size in np.unique(sizes[plain]).tolist():
+            alike = plain & (sizes == size)
             # A site that only pads the tree has no column, and is never read.
             self.sites[size] = to_backend(sites[alike] * (size > 1), like)
             starts[:, 1:][alike] = self.size + size * np.arange(alike.sum())
             self.size += size * int(alike.sum())
+        self.leaves = program.leaves
+        for site, leaf in self.leaves.items():
+            starts[:, 1:][sites == site] = self.size
+            self.size += leaf.shape[1]
         start_of: dict[int, int] = {}
         for step, row in enumerate(table.tolist()):
             for axis, slot, site in ((1, A, SITE_A), (2, B, SITE_B)):
@@ -120,6 +126,9 @@ class _Plan:
             messages = one_hot(states[sites] * (size > 1), size, flat)
             pool[at : at + len(sites) * size] = messages.reshape(-1, len(codes))
             at += len(sites) * size
+        for site, leaf in self.leaves.items():
+            pool[at : at + leaf.shape[1]] = look_up(leaf, states[site])
+            at += leaf.shape[1]
         factors = []
         for stack, out, a, b in self.levels:
             messages = stack.read(flat) @ _pairs(pool[a], pool[b])

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
@@ -18,12 +19,14 @@ from ...tree.state import TreeState
 from ...tree.topology import Topology
 from .. import constants
 from ..rows import Rows
-from ..stream import Stream
+
+if TYPE_CHECKING:
+    from ..stream import Stream
 
 _MOST_CELLS, _MOST_ROWS = 1 << 20, 8192
 
 
-def _indicators(codes: np.ndarray, sizes: Sequence[int]) -> sparse.csr_array:
+def indicators(codes: np.ndarray, sizes: Sequence[int]) -> sparse.csr_array:
     """``(rows, all states)``, with a one for each cell that is not a hole."""
     seen, starts = codes >= 0, np.cumsum([0, *sizes])
     columns, ends = (codes + starts[:-1])[seen], np.cumsum([0, *seen.sum(1)])
@@ -49,7 +52,7 @@ class Classes:
     ) -> Classes:
         """By EM, from at most ``most`` classes. Those that stay small are dropped."""
         batch = rows.batch(min(_MOST_ROWS, _MOST_CELLS // len(sizes) + 1), rng)
-        cells = _indicators(batch.codes, sizes)
+        cells = indicators(batch.codes, sizes)
         weights = batch.weights * (batch.evidence / batch.total)
         count = int(np.clip(batch.evidence // constants.CLASS_ROWS, 1, most))
         seeds = [_seeded(cells, weights, count, rng)]
@@ -90,7 +93,7 @@ class Classes:
 
     def joint(self, codes: np.ndarray) -> np.ndarray:
         """The log-probability of each row with each class."""
-        pieces = (_indicators(codes[rows], self.sizes) for rows in spans(*codes.shape))
+        pieces = (indicators(codes[rows], self.sizes) for rows in spans(*codes.shape))
         return np.concatenate([*map(self._joint, pieces)])
 
     def log_prob(self, codes: np.ndarray) -> np.ndarray:

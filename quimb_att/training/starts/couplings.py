@@ -9,27 +9,35 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from ... import kernels
+from ...data.context import FEW_LABELS
 from .. import constants
 from ..rows import Rows, smoothed_marginal
-from ..stream import Stream
+from .correspondence import related_contrasts
+from .families import find_parents
+
+if TYPE_CHECKING:
+    from ..stream import Stream
 
 # Past this many contrasts the inverse is too slow, and correlations serve.
 _MOST_INVERTED = 4096
 # Each of those contrasts then keeps only its strongest partners.
 _PARTNERS = 64
 _BLOCK_ENTRIES = 1 << 22
-_CONTRASTS = 4096
+_CONTRASTS, _SITE_CONTRASTS = 4096, 256
 _MOST_CELLS = 1 << 26
 _MOST_ROWS = 50_000
+# Contrasts of very many labels come from counts, which are cheap and need more rows.
+_COUNTED_CELLS = 1 << 21
 
 
 def _most_groups(sizes: Sequence[int]) -> int:
-    return max(2, _CONTRASTS // len(sizes) + 1)
+    return max(2, min(_CONTRASTS // len(sizes), _SITE_CONTRASTS) + 1)
 
 
 def contrast_table(shares: np.ndarray, most: int) -> np.ndarray:
@@ -84,6 +92,7 @@ class Couplings:
     """Each site's marginal and contrasts, and how those couple.
 
     Contrast ``c`` has the correlations ``strengths[c]`` with ``partners[c]``.
+    ``parents`` is as `find_parents` gives it.
     """
 
     marginals: list[np.ndarray]
@@ -91,6 +100,7 @@ class Couplings:
     partners: np.ndarray
     strengths: np.ndarray
     chance: float
+    parents: dict[int, int]
 
     @classmethod
     def measure(
@@ -102,7 +112,11 @@ class Couplings:
     ) -> Couplings:
         """Measure them in single precision. A ``variant`` is a random other view."""
         marginals = [smoothed_marginal(counts) for counts in rows.counts(sizes)]
-        contrasts = [contrast_table(m, _most_groups(sizes)) for m in marginals]
+        most, counted = _most_groups(sizes), None
+        contrasts = [contrast_table(m, most) for m in marginals]
+        for site in (i for i, n in enumerate(sizes) if n > max(most, FEW_LABELS)):
+            counted = counted or rows.batch(_COUNTED_CELLS // len(sizes), rng)
+            contrasts[site] = related_contrasts(counted, marginals, site, most - 1, rng)
         width = sum(table.shape[1] for table in contrasts)
         batch = rows.batch(min(_MOST_ROWS, _MOST_CELLS // width), rng)
         weights, damping = batch.weights, constants.DAMPING
@@ -118,7 +132,8 @@ class Couplings:
         pairs = (
             _partial(values, damping) if width <= _MOST_INVERTED else _strongest(values)
         )
-        return cls(marginals, contrasts, *pairs, 1 / (batch.total * (1 + damping) ** 2))
+        chance = 1 / (batch.total * (1 + damping) ** 2)
+        return cls(marginals, contrasts, *pairs, chance, find_parents(batch, sizes))
 
     @staticmethod
     def cost(sizes: Sequence[int], n_rows: int) -> float:
@@ -159,4 +174,11 @@ class Couplings:
             pairs = np.repeat(widths, np.diff(links.indptr)) * widths[links.indices]
             chance = (pairs - 1) * self.chance
             links.data[:] = np.maximum(links.data - chance, 0.05 * links.data)
+        if self.parents:
+            # No other link may draw a child from its parent.
+            pairs = np.array([*self.parents.items()]).T
+            strength = np.full(2 * len(self.parents), links.sum(1).max())
+            links += sparse.csr_array(
+                (strength, (pairs.ravel(), pairs[::-1].ravel())), links.shape
+            )
         return links

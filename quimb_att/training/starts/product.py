@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ... import kernels
-from ...data import Schema
+from ...tree.leaves import MAX_RANK, PLAIN_STATES, on_bases
 from ...tree.random import check_size, feasible_sizes, gaussian, leaf_sizes
 from ...tree.state import TreeState
 from ...tree.structures import Structure, fixed_topology
 from ...tree.topology import MIN_LEAVES, Topology
+from .. import constants
 from ..rows import Rows
+from ..sites import Sites
 from ..stream import Stream
 from .clustering import cluster
 from .couplings import Couplings
@@ -106,6 +108,16 @@ def _joined(
     return rows.reshape(size, *first.shape), edge
 
 
+def _first_leaf(couplings: Couplings, own: slice) -> np.ndarray:
+    """As rows, the combinations of a wide site's contrasts that couple beyond chance."""
+    partners, reach = couplings.reach(own)
+    reach = reach[:, (partners < own.start) | (partners >= own.stop)]
+    squares, axes = kernels.principal(reach @ reach.T)
+    noise = np.sqrt(reach.shape).sum() ** 2 * couplings.chance
+    count = (squares > constants.LEAF_LINKS * noise).sum()
+    return axes.T[: np.clip(count, constants.FIRST_LEAF - 1, MAX_RANK - 1)]
+
+
 def product_state(
     topology: Topology,
     couplings: Couplings,
@@ -122,11 +134,18 @@ def product_state(
     """
     site_sizes = [len(marginal) for marginal in couplings.marginals]
     bond = int(min(np.clip(max(site_sizes), *_FIRST_BONDS), max_bond or np.inf))
-    sizes = feasible_sizes(
-        topology, leaf_sizes(site_sizes) + [bond] * len(topology.bonds)
-    )
-    check_size(topology, sizes, dtype, "Bin or merge the states of its widest columns.")
     starts = np.cumsum([0, *couplings.widths])
+    leaves = {
+        site: _first_leaf(couplings, slice(*starts[site : site + 2]))
+        for site, size in enumerate(site_sizes)
+        if size > PLAIN_STATES
+    }
+    narrow = [
+        1 + len(leaves[i]) if i in leaves else n for i, n in enumerate(site_sizes)
+    ]
+    sizes = feasible_sizes(topology, leaf_sizes(narrow) + [bond] * len(topology.bonds))
+    whole = site_sizes + sizes[len(site_sizes) :]
+    check_size(topology, whole, dtype, "Bin or merge the states of its widest columns.")
     edges: dict[int, _Edge] = {}
     # Each contrast's turn in the descent. A branch's own come last, from its first on.
     taken, turns = np.full(starts[-1], -1), itertools.count()
@@ -143,6 +162,10 @@ def product_state(
         taken[own] = turn = next(turns)
         partners, reach = couplings.reach(own)
         deviations = couplings.contrasts[edge][:-1].T * ground
+        if edge in leaves:
+            table = np.column_stack([ground, (leaves[edge] @ deviations).T])
+            state.tables[edge], unit = table.astype(dtype), np.eye(narrow[edge])
+            ground, deviations, reach = unit[0], unit[1:], leaves[edge] @ reach
         return _Edge(ground, deviations, reach, partners, turn)
 
     root = topology.middle()
@@ -151,7 +174,7 @@ def product_state(
     if top not in topology.bonds:
         grounds = [take(edge).ground for edge in topology.legs[root]]
         state.tensors[root] = np.einsum("k,i,j->kij", *grounds).astype(dtype)
-        return state
+        return on_bases(state, {})
     # Each side of the middle bond is built whole, towards that bond.
     other = topology.across(root, top)
     with kernels.serial_blas():
@@ -165,12 +188,13 @@ def product_state(
             tensor, edges[edge] = _joined(a, b, taken, sizes[edge], dtype, rng)
             state.set_facing(node, edge, tensor)
     state.tensors[root][1:] *= _TRACE
-    return state
+    return on_bases(state, {})
 
 
 def starting_states(
     rows: Rows | Stream,
-    schema: Schema,
+    sites: Sites,
+    names: Sequence[Hashable],
     structure: Structure,
     max_bond: int | None,
     dtype: np.dtype | None,
@@ -179,14 +203,13 @@ def starting_states(
     """The product of the marginals on the named structure, and then variants."""
     if dtype is None:
         # Phases add nothing to a product, or to one tensor that holds the table.
-        plain = max_bond == 1 or len(schema.sizes) <= MIN_LEAVES
+        plain = max_bond == 1 or (len(sites) <= MIN_LEAVES and not sites.smooth)
         dtype = np.dtype(np.float64 if plain else np.complex128)
+    rows = sites.binned(rows, rng)
     for count in itertools.count():
         fixed = (
-            None
-            if is_clustered(structure)
-            else fixed_topology(structure, schema.sites, rng)
+            None if is_clustered(structure) else fixed_topology(structure, names, rng)
         )
-        couplings = Couplings.measure(rows, schema.sizes, rng, variant=count > 0)
+        couplings = Couplings.measure(rows, sites.sizes, rng, variant=count > 0)
         topology = fixed or clustered(couplings.links(), couplings.chance, rng)
-        yield product_state(topology, couplings, max_bond, dtype, rng)
+        yield sites.lifted(product_state(topology, couplings, max_bond, dtype, rng))

@@ -1,0 +1,109 @@
+"""What training needs to know of the columns."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import entr
+
+from ..data import Schema
+from ..data.basis import Basis
+from ..tree.leaves import with_bases
+from ..tree.state import TreeState
+from .rows import Rows, smoothed_marginal
+from .stream import Stream, most_held_rows
+
+# No start reads more rows.
+_MOST_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sites:
+    """The sites' states, with those of a smooth site gathered into a few bins.
+
+    Starts count rows, which are too few for fine states. So they work on the bins.
+
+    Attributes
+    ----------
+    sizes, states : tuple of int
+        Each site's bins or states, and how many of those stand for a value.
+    n_codes : tuple of int
+        As in ``Schema``.
+    smooth : mapping
+        From the position of each smooth site to its basis.
+    """
+
+    sizes: tuple[int, ...]
+    states: tuple[int, ...]
+    n_codes: tuple[int, ...]
+    smooth: Mapping[int, Basis]
+
+    @classmethod
+    def of(cls, schema: Schema) -> Sites:
+        sizes, states = list(schema.sizes), [c.n_states for c in schema.columns]
+        for site, basis in schema.smooth.items():
+            sizes[site] = states[site] = int(basis.groups[-1]) + 1
+        return cls(tuple(sizes), tuple(states), schema.sizes, schema.smooth)
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @functools.cached_property
+    def bases(self) -> dict[int, np.ndarray]:
+        return {site: basis.table for site, basis in self.smooth.items()}
+
+    def bins(self, codes: np.ndarray) -> np.ndarray:
+        """``codes`` with each smooth site's bin in place of its state."""
+        codes = codes.copy() if self.smooth else codes
+        for site, basis in self.smooth.items():
+            codes[:, site] = np.append(basis.groups, -1)[codes[:, site]]
+        return codes
+
+    def binned(self, rows: Rows | Stream, rng: np.random.Generator) -> Rows | Stream:
+        """The rows in `bins`, or of a stream as many as any start reads."""
+        if not self.smooth:
+            return rows
+        if isinstance(rows, Stream):
+            rows = rows.batch(min(_MOST_ROWS, most_held_rows(len(self))), rng)
+        return Rows(self.bins(rows.codes), rows.weights, rows.draws)
+
+    def log_shares(self, codes: np.ndarray) -> np.ndarray:
+        """Each row's ``log p(states | bins)``, by the marginals."""
+        logs = np.zeros(len(codes))
+        for site, basis in self.smooth.items():
+            logs += np.log(np.append(basis.shares, 1))[codes[:, site]]
+        return logs
+
+    def marginals_nll(self, rows: Rows) -> float:
+        """The NLL of the rows under the product of their marginals."""
+        counts = replace(rows, codes=self.bins(rows.codes)).counts(self.sizes)
+        on_bins = -sum(c @ np.log(smoothed_marginal(c)) for c in counts) / rows.total
+        return float(on_bins) - rows.mean(self.log_shares(rows.codes))
+
+    def smooth_share(self, nll: float) -> float:
+        """The share of this NLL that the smooth sites' marginals make up."""
+        return sum(entr(b.masses).sum() for b in self.smooth.values()) / max(nll, 1e-9)
+
+    def lifted(self, state: TreeState) -> TreeState:
+        """A state on the bins, as the nearest one on the bases."""
+        state = state.copy()
+        for site, basis in self.smooth.items():
+            steps = (
+                np.eye(self.sizes[site])[basis.groups] * basis.shares[:, None] ** 0.5
+            )
+            # The nearest isometry keeps the tree canonical.
+            left, _, right = np.linalg.svd(basis.table.T @ steps, full_matrices=False)
+            lift = (left @ right).astype(state.dtype)
+            state.absorb(state.topology.ends[site][0], site, lift)
+        return with_bases(state, self.bases)
+
+    def smoothed(self, rows: Rows, rng: np.random.Generator) -> Rows:
+        """``rows.smoothed``. A smooth site needs that only for its states apart."""
+        choices = {
+            site: np.append(basis.apart, rng.choice(len(basis.masses), p=basis.masses))
+            for site, basis in self.smooth.items()
+        }
+        return rows.smoothed(self.states, rng, choices)
