@@ -142,7 +142,7 @@ class DefaultRecipe(Recipe):
         self, trainer: Trainer, batch: Rows, plan: Plan, on_work: OnWork
     ) -> tuple[Likelihood, Selection | None]:
         rules, rng = trainer.rules, trainer.rng
-        ridge = Ridge(trainer.strength, trainer.sweep_total)
+        ridge = trainer.ridge(trainer.sweep_total)
         passes = constants.GENTLE_PASSES if plan.gentle else constants.PASSES
         share = constants.PASS_SHARE * trainer.marginals_nll / len(trainer.task.sites)
         least_gain = max(constants.LEAST_PASS_GAIN, share)

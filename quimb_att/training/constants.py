@@ -65,11 +65,13 @@ NOISELESS_STRENGTH = 0.2
 # The weight of a made-up row, and the most that all of them weigh beside the real ones.
 PSEUDO_COUNT, PSEUDO_SHARE = 0.2, 0.1
 
-# A run is brisk on so many rows, if smooth sites hold this share of the NLL. Their leaves
-# choose their own prior, so the strength is not searched: on three such tables that took
-# 40% of the time, for 0.03 to 0.16%. With no limit from the user, a sweep must also gain
-# so many nats for each smooth site. That halves the time, for 1% of what is learned.
-BRISK_ROWS, BRISK_SHARE, BRISK_GAIN = 6000, 1 / 3, 0.01
+# A table is smooth if smooth sites hold this share of its NLL. Its weak directions carry
+# the tails, so this is its NOISE_AN_ENTRY, which fills holes 3% closer.
+SMOOTH_SHARE, SMOOTH_NOISE = 1 / 3, 0.01
+# On more rows than this it is trained briskly, in a fifth of the time and for 2% of what
+# is learned. Weak directions go as for bits. The strength is not searched, as leaves
+# choose their own prior. With no limit from the user, a sweep must gain these nats a site.
+BRISK_ROWS, BRISK_GAIN = 10_000, 0.01
 # After a step of the search that gains this share, the next is twice as long.
 STRIDE_GAIN = 5e-3
 # Noiseless data are refined only if the judges' NLL is this share above the training's.

@@ -29,10 +29,14 @@ def _nearby(places: np.ndarray, allowed: np.ndarray | bool) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Ridge:
-    """A penalty of this ``strength``, for a model of ``rows`` rows."""
+    """A penalty of this ``strength``, for a model of ``rows`` rows.
+
+    A direction is noise under ``entry_noise`` sampling variances for each of its entries.
+    """
 
     strength: float
     rows: float
+    entry_noise: float = constants.NOISE_AN_ENTRY
 
     @property
     def floor(self) -> float:
@@ -45,7 +49,7 @@ class Ridge:
         One more stays than the data support, since two neighbouring bonds may
         gain only when both grow.
         """
-        noise = min(entries, self.rows) * constants.NOISE_AN_ENTRY
+        noise = min(entries, self.rows) * self.entry_noise
         cutoff = self.floor * max(constants.LEAST_NOISE, noise)
         cutoff *= min(1.0, self.strength / constants.NOISELESS_STRENGTH) ** 2
         return int((weights > cutoff).sum()) + 1

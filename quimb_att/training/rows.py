@@ -135,6 +135,8 @@ class Rows:
         states = np.arange(len(sites)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         for site, own in choices.items():
             states[sites == site] = own
+        if not len(sites):
+            return self
         count = min(len(sites), max(len(self) // 2, _LEAST_PSEUDO_ROWS, max(sizes)))
         # One such row would leave the state unlikely beside any other donor.
         copies = max(1, _LEAST_PSEUDO_ROWS // count)

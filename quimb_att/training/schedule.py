@@ -170,7 +170,9 @@ def hold_out(
     rows: Rows | Stream, budget: Budget, rng: np.random.Generator
 ) -> Split | None:
     """Rows to train on and rows to choose on, if there are enough for both."""
-    if rows.evidence < constants.FEW_ROWS or budget.sweeps < constants.CHOOSING_SWEEPS:
+    # A row that is mostly holes can judge only that much.
+    seen = rows.mean((rows.codes >= 0).mean(1)) if isinstance(rows, Rows) and rows.has_holes else 1
+    if seen * rows.evidence < constants.FEW_ROWS or budget.sweeps < constants.CHOOSING_SWEEPS:
         return None
     share = max(constants.HELD_SHARE, constants.LEAST_HELD / rows.evidence)
     rest, held = rows.split(share, constants.MOST_HELD, rng)

@@ -11,6 +11,7 @@ from scipy.special import entr
 
 from ..data import Schema
 from ..data.basis import Basis
+from ..data.context import FEW_LABELS
 from ..tree.leaves import with_bases
 from ..tree.state import TreeState
 from .rows import Rows, smoothed_marginal
@@ -101,9 +102,16 @@ class Sites:
         return with_bases(state, self.bases)
 
     def smoothed(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        """``rows.smoothed``. A smooth site needs that only for its states apart."""
+        """``rows.smoothed``. A leaf's prior does that job, wherever there are many states.
+
+        So a smooth site needs it only for its states apart, and a site of many labels
+        for those that the rows lack.
+        """
         choices = {
             site: np.append(basis.apart, rng.choice(len(basis.masses), p=basis.masses))
             for site, basis in self.smooth.items()
         }
+        if many := [i for i, n in enumerate(self.states) if n > FEW_LABELS]:
+            counts = rows.counts(self.n_codes)
+            choices |= {i: np.flatnonzero(counts[i] == 0) for i in many}
         return rows.smoothed(self.states, rng, choices)

@@ -235,10 +235,19 @@ class Trainer:
         return self._batch_rows(self._sweeping and self._orders[0].whole)
 
     @property
+    def _is_smooth(self) -> bool:
+        return self.task.sites.smooth_share(self.marginals_nll) > constants.SMOOTH_SHARE
+
+    @property
     def is_brisk(self) -> bool:
         """Whether many rows of mostly smooth sites make the last small gains slow."""
-        share = self.task.sites.smooth_share(self.marginals_nll)
-        return share > constants.BRISK_SHARE and self.rows.total > constants.BRISK_ROWS
+        return self._is_smooth and self.task.rows.total > constants.BRISK_ROWS
+
+    def ridge(self, rows: float) -> Ridge:
+        """The prior at its present strength, for a fit to so many ``rows``."""
+        if self._is_smooth and not self.is_brisk:
+            return Ridge(self.strength, rows, constants.SMOOTH_NOISE)
+        return Ridge(self.strength, rows)
 
     @property
     def needs_refinement(self) -> bool:
@@ -345,7 +354,7 @@ class Trainer:
             return
         if widening > 1:
             state = widened(state, widening, self.rules.max_bond, frozen, self.rng)
-        ridge = Ridge(self.strength, self.rows.total)
+        ridge = self.ridge(self.rows.total)
         refiner = Refiner(state, ridge, frozen)
         seconds, taken = budget.seconds, 0
 

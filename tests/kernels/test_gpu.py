@@ -196,6 +196,7 @@ def test_default_training_finds_the_pairs_through_holes(device, monkeypatch):
         "constants.MOST_SWEEPS": 4,
         "constants.STRENGTHS": (1, 1),
         "constants.NOISELESS_STRENGTH": 0.7,
+        "constants.OVERFIT": -1,
         "filling._CHEAP_BOND": 1,
     }.items():
         monkeypatch.setattr(f"quimb_att.training.{name}", value)
