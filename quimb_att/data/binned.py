@@ -83,8 +83,8 @@ class Binned(Column):
         Real values that are sampled in place of the piece that holds them.
     blocks, groups, dim
         Those of the ``Basis``, if the column is smooth.
-    allowed : Parts, optional
-        Under evidence, all that is left of the pieces.
+    allowed, stretches
+        Under evidence, what is left of the pieces, and where ``x`` may lie.
     """
 
     edges: tuple[float, ...]
@@ -101,6 +101,7 @@ class Binned(Column):
     groups: tuple[int, ...] = ()
     dim: int = 0
     allowed: Parts | None = None
+    stretches: tuple[tuple[float, float], ...] = ()
 
     @property
     def n_states(self) -> int:
@@ -215,8 +216,9 @@ class Binned(Column):
             off = np.rint(values) != x * self.step
             log_density += np.log([1 - _RESERVE, _RESERVE / (self.step - 1)])[off * 1]
         if (parts := self.allowed) is not None:
-            part = np.searchsorted(parts.starts, x, side="right") - 1
-            inside = (part >= 0) & (x <= (parts.starts + parts.widths)[part])
+            lows, highs = np.transpose(self.stretches)
+            last = np.searchsorted(lows, x, side="right") - 1
+            inside = (last >= 0) & (x <= np.maximum.accumulate(highs)[last])
             totals = parts.totals(self.size)[states]
             log_density[inside] -= np.log(totals[inside].clip(1e-300))
             log_density[~inside] = -np.inf
@@ -300,7 +302,7 @@ class Binned(Column):
     def within(self, site: Hashable, event: Event) -> tuple[np.ndarray, Column]:
         scored, reached = self._scored, -math.inf
         found = [scored.between(0, 0)]
-        for low, high in self._stretches(site, event):
+        for low, high in (stretches := tuple(self._stretches(site, event))):
             part = scored.between(
                 max(low, reached),
                 high if self.step or high > low else np.nextafter(low, np.inf),
@@ -323,7 +325,9 @@ class Binned(Column):
         totals = scored.totals(self.size)
         mask = allowed.totals(self.size) / (totals + (totals == 0))
         mask[self.n_states :] = mask[0]
-        return mask, replace(self, allowed=allowed) if mask.any() else self
+        return mask, replace(
+            self, allowed=allowed, stretches=stretches
+        ) if mask.any() else self
 
     @cached_property
     def _near(self) -> tuple[float, float]:

@@ -67,6 +67,10 @@ class Walk:
         self._messages: dict[int, Message] = {}
         self._changed = set(range(len(state.tensors)))
 
+    def note_changes(self) -> None:
+        """Take it that others have written to any node."""
+        self._changed.update(range(len(self.state.tensors)))
+
     def take_changes(self) -> set[int]:
         """The nodes that were written to since the last call."""
         changed, self._changed = self._changed, set()
@@ -83,7 +87,7 @@ class Walk:
         topology = self.state.topology
         if self.state.centre != self._centre:
             # Moving it loses a start's spare directions, so only a sweep does.
-            self._changed.update(range(len(topology.legs)))
+            self.note_changes()
             self.state.canonize(self._centre)
         self._objective = objective
         self._messages.clear()

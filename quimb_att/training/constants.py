@@ -106,6 +106,7 @@ FIRST_LEAF, LEAF_LINKS = 8, 2
 # In the test for noise, a direction costs this many times the entries that it adds to its
 # tensor. At 1, leaves are twice as large for 0.1 nats; at 10 they lose as much.
 LEAF_COST = 5
+LABEL_RIDGE = 1
 # An entry's signal is the mean square of those whose log degree and log rank lie within
 # about this, and at least this share of its noise. A fixed fall with the degree lost up
 # to 0.3 nats on two tables, since columns differ in their resolution.
@@ -190,6 +191,9 @@ LEVEL_SIZES, LEVELS = (1, 1, 3, 6, 2, 1, 12), 10
 CLUSTER_ROWS = 300
 # A cluster is cut no more unevenly than this, and each side keeps so many judges.
 LEAST_HALF, CLUSTER_JUDGES = 0.25, 10
+# Averaging regularises, so the other trees take this share of the first one's ridge,
+# unless the data are noiseless. That gained 0.1 to 0.7 nats on three bit tables.
+MEMBER_STRENGTH = 0.63
 # The first tree searches for all, so under a time limit it gets this many shares.
 FIRST_TREE_COST = 2
 # Weights are drawn towards equal levels by so many rows, since dozens are fitted on a

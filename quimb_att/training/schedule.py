@@ -75,7 +75,10 @@ def _select(trainer: Trainer, budget: Budget) -> None:
             # With rows held out, the last sweep does this.
             stages.last_sweep(trainer, budget)
     start = start or contest.own_start(trainer)
-    trainer.conclude(Guide(start, trainer.strength, made))
+    weaker = max(
+        trainer.strength * constants.MEMBER_STRENGTH, constants.NOISELESS_STRENGTH
+    )
+    trainer.conclude(Guide(start, min(trainer.strength, weaker), made))
 
 
 @contextlib.contextmanager
@@ -171,8 +174,15 @@ def hold_out(
 ) -> Split | None:
     """Rows to train on and rows to choose on, if there are enough for both."""
     # A row that is mostly holes can judge only that much.
-    seen = rows.mean((rows.codes >= 0).mean(1)) if isinstance(rows, Rows) and rows.has_holes else 1
-    if seen * rows.evidence < constants.FEW_ROWS or budget.sweeps < constants.CHOOSING_SWEEPS:
+    seen = (
+        rows.mean((rows.codes >= 0).mean(1))
+        if isinstance(rows, Rows) and rows.has_holes
+        else 1
+    )
+    if (
+        seen * rows.evidence < constants.FEW_ROWS
+        or budget.sweeps < constants.CHOOSING_SWEEPS
+    ):
         return None
     share = max(constants.HELD_SHARE, constants.LEAST_HELD / rows.evidence)
     rest, held = rows.split(share, constants.MOST_HELD, rng)

@@ -22,6 +22,7 @@ from ..tree.rooted import Rooted
 from ..tree.state import TreeState
 from ..tree.truncation import Truncation
 from . import constants
+from .calibration import calibrate
 from .filling import Filler, Teacher, taught
 from .history import Budget, History, OnWork, Record, TimeUp
 from .jury import Jury
@@ -267,6 +268,7 @@ class Trainer:
         batch = self._filler.draw(
             self.sweep_rows, lambda: Rooted.from_state(self.state), self.rng
         )
+        self._batch = batch
         objective, self._selection = self.recipe.sweep(self, batch, *self._orders)
         self._batch_steps = 0
         return objective
@@ -304,7 +306,13 @@ class Trainer:
         self._on_step()
         return rewired
 
+    def _calibrate(self) -> None:
+        if self.recipe.learns_leaves and self.task.sites.smooth:
+            calibrate(self.state, self._batch, self.task.sites, self.rules.frozen.edges)
+            self.walk.note_changes()
+
     def _end_sweep(self) -> Record:
+        self._calibrate()
         self._sweeping, self.warm = False, True
         return self._record("sweep", self._rewirings)
 
@@ -345,6 +353,7 @@ class Trainer:
         while self.walk.waiting:
             budget.check_time()
             self._step()
+        self._calibrate()
 
     def refine(self, steps: int, budget: Budget, widening: float = 1.0) -> None:
         """Anneal all tensors together for ``steps``, or for the time that is left."""

@@ -209,6 +209,23 @@ def test_default_training_finds_the_pairs_through_holes(device, monkeypatch):
 
 
 @simulated
+def test_smooth_leaves_train_and_answer_on_a_device(device):
+    data = np.random.default_rng(0).normal(size=(200, 4)).cumsum(1)
+    start = att.BornTree.from_data(data, dtype="complex64", seed=0)
+    tn = moved(start, device).optimize(data, max_sweeps=2, seed=0)
+    here, holed = tn.copy(), np.where(data[:9] > 1, np.nan, data[:9])
+    here.apply_to_arrays(lambda array: array.numpy(force=True))
+    assert here.nll(data) < start.nll(data) - 0.5
+    for query in (
+        lambda tn: tn.log_prob(holed),
+        lambda tn: tn.impute(holed, method="mean"),
+        lambda tn: tn.marginal([0, 1], given={2: 0.5, 3: slice(0, 1)}),
+        lambda tn: tn.sample(5, seed=0),
+    ):
+        np.testing.assert_allclose(query(tn).numpy(force=True), query(here), atol=1e-3)
+
+
+@simulated
 def test_a_query_brings_back_no_more_from_a_large_tree_than_from_a_small_one(device):
     def count(n):
         tn = att.BornTree.rand(n, 3, seed=0)

@@ -110,3 +110,11 @@ def test_a_mostly_missing_column_is_learned_as_from_its_own_rows(where):
     )
     seen = np.nanmean(rows[rows[:, 0] == 1, 1])
     assert fit(rows).marginal(1, given={0: 1})[1] == pytest.approx(seen, abs=0.06)
+
+
+@pytest.mark.parametrize(("bits", "rows"), [(8, 500), (10, 2000)])
+def test_a_resample_of_few_patterns_is_not_memorised(bits, rows):
+    rng = np.random.default_rng(0)
+    data = rng.integers(2, size=(rows, bits))[rng.integers(rows, size=2 * rows)]
+    tn = att.BornTree.from_data(data, seed=0).optimize(data, seed=0)
+    assert tn.nll(rng.integers(2, size=(4000, bits))) < 1.02 * bits * np.log(2)
