@@ -143,10 +143,9 @@ class DefaultRecipe(Recipe):
     ) -> tuple[Likelihood, Selection | None]:
         rules, rng = trainer.rules, trainer.rng
         ridge = trainer.ridge(trainer.sweep_total)
-        passes = constants.GENTLE_PASSES if plan.gentle else constants.PASSES
-        share = constants.PASS_SHARE * trainer.marginals_nll / len(trainer.task.sites)
-        least_gain = max(constants.LEAST_PASS_GAIN, share)
-        solver = ConjugateGradients(ridge, passes, on_work, least_gain)
+        gentle = plan.gentle or trainer.is_brisk
+        passes = constants.GENTLE_PASSES if gentle else constants.PASSES
+        solver = ConjugateGradients(ridge, passes, on_work)
         batch = trainer.task.sites.smoothed(batch, rng)
         like = trainer.state.tensors[0]
         rows = Batch.of(

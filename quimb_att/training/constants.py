@@ -83,7 +83,7 @@ OVERFIT = 0.05
 # Without a gentle first sweep, 2 of 6 seeds lost the phylogeny's true branches.
 PASSES, GENTLE_PASSES = 4, 1
 # A pass that lowers the NLL by fewer nats is an update's last.
-LEAST_PASS_GAIN, PASS_SHARE = 3e-4, 5e-4
+LEAST_PASS_GAIN = 3e-4
 # A bond grows by one direction for this many that it has.
 GROWTH = 3
 # A rival pairing must carry this share less information, or they would flip on noise.
@@ -106,7 +106,6 @@ FIRST_LEAF, LEAF_LINKS = 8, 2
 # In the test for noise, a direction costs this many times the entries that it adds to its
 # tensor. At 1, leaves are twice as large for 0.1 nats; at 10 they lose as much.
 LEAF_COST = 5
-LABEL_RIDGE = 1
 # An entry's signal is the mean square of those whose log degree and log rank lie within
 # about this, and at least this share of its noise. A fixed fall with the degree lost up
 # to 0.3 nats on two tables, since columns differ in their resolution.

@@ -77,7 +77,7 @@ class Ridge:
             signal = (squares.sum(1)[:, None] + self.floor) * (
                 weights + self.floor
             ) ** 0.5
-            return constants.LABEL_RIDGE * self.strength * self.floor / signal
+            return self.strength * self.floor / signal
         blocks, degrees = basis.directions
         by_degree = _nearby(degrees + 2, blocks[:, None] == blocks)
         signal = by_degree @ squares @ _nearby(np.arange(len(weights)) + 1, True).T

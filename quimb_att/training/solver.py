@@ -95,14 +95,12 @@ class _Contraction:
 class ConjugateGradients:
     """Conjugate gradients with a line search, which needs no learning rate.
 
-    It calls ``on_work`` before each pass over the rows. A pass that lowers the NLL
-    by less than ``least_gain`` is the last.
+    It calls ``on_work`` before each pass over the rows.
     """
 
     ridge: Ridge
     max_passes: int
     on_work: OnWork = lambda cost: None
-    least_gain: float = constants.LEAST_PASS_GAIN
 
     def __call__(
         self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
@@ -157,6 +155,6 @@ class ConjugateGradients:
             changes *= step
             amplitudes += changes
             amplitudes *= shrink
-            if gain < self.least_gain:
+            if gain < constants.LEAST_PASS_GAIN:
                 break
         return normalised(scales * tensor)

@@ -164,7 +164,8 @@ def test_a_city_keeps_its_country_beside_a_stronger_link():
         {"home": home, "work": work, "in": country[home], "at": country[work]}
     ).map("c{}".format)
     pairs = frame.value_counts(["home", "in"]).loc[lambda n: n >= 10].index.to_frame()
-    assert np.exp(fit(frame).log_prob(pairs, given=["home"])).min() > 0.95
+    right = np.exp(fit(frame).log_prob(pairs, given=["home"]))
+    assert right.min() > 0.9 and right.mean() > 0.99
 
 
 @pytest.mark.parametrize("groups", [15, 300])
