@@ -398,9 +398,11 @@ class BornTree(Saved, Queries, TreeVector):
         """Draw the sites' ranks by distance from the centre, as an image."""
         return drawing.draw_ranking(self, shape, ax)
 
-    def _pack(self) -> Packed:
+    def _pack(self, with_schema: bool = True) -> Packed:
         header, arrays = pack_tree(self)
-        header["schema"] = None if self._schema is None else self._schema.to_json()
+        header["schema"] = (
+            self._schema.to_json() if self._schema and with_schema else None
+        )
         header["history"] = [record._asdict() for record in self.history]
         header["bond_limit"], header["clustered"] = self.bond_limit, self._clustered
         return header, arrays

@@ -141,7 +141,9 @@ class BornMixture(Saved, Queries):
         return self
 
     def _pack(self) -> Packed:
-        headers, parts = zip(*(tree._pack() for tree in self.trees), strict=True)
+        # All read the columns alike, so the first tree's schema serves for all.
+        packed = (tree._pack(with_schema=not i) for i, tree in enumerate(self.trees))
+        headers, parts = zip(*packed, strict=True)
         arrays = {
             f"{index}.{name}": array
             for index, part in enumerate(parts)
@@ -162,4 +164,5 @@ class BornMixture(Saved, Queries):
                 if k.startswith(prefix)
             }
             trees.append(BornTree._unpack(own, part))
+            trees[-1]._schema = trees[-1]._schema or trees[0]._schema
         return cls(trees, arrays["weights"], header.get("levels"))

@@ -203,7 +203,10 @@ def test_far_evidence_is_not_answered_silently():
 
 
 def test_impossible_evidence():
-    frame, tn = reals()
+    _, tn = reals()
+    assert tn.probability({"paid": 3.004}) < 1e-90 < tn.probability({"paid": 3.0})
+    single = tn.probability({"paid": np.float32(3.01)})
+    assert single == tn.probability({"paid": slice(3.01, 3.01)})
     assert (
         tn.probability({"b": set()})
         == tn.probability({"paid": slice(1.001, 1.002)})

@@ -61,7 +61,7 @@ class Basis:
 
     @cached_property
     def directions(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each direction's block and degree. Blocks share by the roots of their mass."""
+        """Each direction's block and degree. Blocks share by the root of their mass."""
         counts = np.bincount(self.blocks)
         blocks = np.repeat(np.arange(len(counts)), counts)
         degrees = np.arange(len(blocks)) - (counts.cumsum() - counts)[blocks]

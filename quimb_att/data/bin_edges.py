@@ -7,7 +7,7 @@ from .basis import default_size
 from .binned import Binned
 from .cells import Cells
 from .context import Context
-from .fine_pieces import N_STATES, Pieces, arcsine, sloped, with_repeats
+from .fine_pieces import Pieces, arcsine, fine_states, sloped, with_repeats
 from .steps import DAY, Scale
 
 MIN_BINS, MAX_BINS = 8, 32
@@ -25,7 +25,7 @@ _TIME_RANGES = {"time": (0, DAY - 1)} | dict.fromkeys(
     ("date", "datetime", "utc"), _CALENDAR
 )
 
-# Samples reach past the data, and must stay below the largest number that is read.
+# The tails reach past the data, and must stay below the largest number that is read.
 _LARGEST_FITTED = 1e300
 # Four pieces past each end of the data make a roughly exponential tail. These are their
 # far edges, in units of the data's decay length, and their weights, in training rows.
@@ -35,8 +35,8 @@ _MARGIN_WEIGHTS = np.array([0.3, 0.25, 0.1, 0.005])
 # An empty stretch inside the data counts for this many rows, or between clusters for so
 # few, since all of it goes with the last state of the lower one.
 _GAP_WEIGHT, _PARTED_WEIGHT = 0.5, 0.02
-# A gap parts clusters if it is this many times the ten beside it, as chance makes one in
-# a million. Each side needs so many values, and a column has at most so many.
+# A gap parts clusters if it is this many times the ten beside it, as chance makes one
+# in a million. Each side needs so many values, and a column has at most so many.
 _PARTING, _LEAST_CLUSTER, _MOST_PARTINGS = 3, 5, 7
 # Counts with a common factor up to this may be of a table given so many times.
 _FEW_COPIES = 16
@@ -81,43 +81,26 @@ def fit_bins(
         atom = np.ones(len(values), bool)
     else:
         atom = _find_atoms(counts)
-    states = _assign_states(counts, atom, n_bins)
     parted = _partings(values, atom) & (n_bins is None)
-    states = np.r_[0, ((np.diff(states) > 0) | parted).cumsum()]
+    bins = _assign_bins(counts, atom, parted, n_bins)
     lower, upper, apart = _extents(values, atom, parted, bool(step))
-    cuts = (np.diff(states) > 0) | apart | _fine_cuts(counts, states)
+    cuts = (np.diff(bins) > 0) | apart | _fine_cuts(counts, bins)
     below, above = _margins(values, atom, lower, upper, bool(step), floor, ceiling)
     inner = np.r_[lower[0], upper[:-1][cuts], lower[1:][cuts], upper[-1]]
     edges = np.unique(np.r_[below, inner, above])
+    coarse = fine = _weighed(edges, values, counts, bins, atom, parted)
 
-    piece = np.searchsorted(edges, values, side="right") - 1
-    weights = np.bincount(piece, counts, len(edges) - 1)
-    piece_states = np.zeros(len(weights), int)
-    piece_states[piece] = states
-    for empty in np.flatnonzero(weights == 0):
-        # An empty piece joins a neighbour's state, and never dilutes an atom.
-        after = int(np.searchsorted(piece, empty))
-        sides = [i for i in (after - 1, after) if 0 <= i < len(values)]
-        host = min(sides, key=atom.__getitem__)
-        piece_states[empty] = states[host]
-        if len(sides) == 1:
-            weights[empty] = _MARGIN_WEIGHTS[abs(empty - piece[host]) - 1]
-        elif not atom[host]:
-            weights[empty] = _PARTED_WEIGHT if parted[after - 1] else _GAP_WEIGHT
-    fixed = np.bincount(piece[~atom], minlength=len(weights)) == 0
-    coarse = fine = Pieces(edges, weights, piece_states, fixed)
     if smooth := n_bins is None and (~atom).sum() > 1:
         fine = sloped(coarse, bool(step))
     repeated = _without_copies(values, counts, cells, scale, context)
     extents = None if step else (lower, upper)
     fine, repeats = with_repeats(coarse, fine, values, repeated, extents)
-    states = _fine_states(fine, values) if smooth else fine.bins
+    states = fine_states(fine, values) if smooth else fine.bins
     groups = fine.bins[np.unique(states, return_index=True)[1]]
-    bin_blocks = np.zeros(groups[-1] + 1, int)
-    bin_blocks[coarse.bins[piece]] = np.where(
-        atom, -atom.cumsum(), np.r_[0, parted.cumsum()]
-    )
-    blocks = np.unique(bin_blocks[groups], return_inverse=True)[1]
+    # Each atom is a block, and so is each cluster.
+    blocks = np.zeros(groups[-1] + 1, int)
+    blocks[bins] = np.where(atom, -atom.cumsum(), np.r_[0, parted.cumsum()])
+    blocks = np.unique(blocks[groups], return_inverse=True)[1]
     dim = default_size(counts[~atom].sum(), context.width) + atom.sum()
     dim = min(max(dim, groups[-1] + 1), len(values), len(groups))
     return Binned(
@@ -145,17 +128,31 @@ def _without_copies(
     return counts // common if common <= _FEW_COPIES else counts
 
 
-def _fine_states(pieces: Pieces, values: np.ndarray) -> np.ndarray:
-    """Join pieces that hold next to nothing, and those past the values to the last."""
-    lower, upper = pieces.edges[:-1], pieces.edges[1:]
-    weights = pieces.weights * ~pieces.fixed
-    ranks = (weights.cumsum() - weights / 2) / weights.sum()
-    starts = np.diff(np.floor(N_STATES * arcsine(ranks))) > 0
-    starts &= (upper[:-1] > values[0]) & (lower[1:] < values[-1]) & ~pieces.fixed[1:]
-    # A bin may begin with a piece that has no weight, which cannot stand alone.
-    new_bin = np.diff(pieces.bins) > 0
-    starts &= ~(np.r_[True, new_bin[:-1]] & (pieces.weights[:-1] == 0))
-    return np.r_[0, (starts | new_bin).cumsum()]
+def _weighed(
+    edges: np.ndarray,
+    values: np.ndarray,
+    counts: np.ndarray,
+    bins: np.ndarray,
+    atom: np.ndarray,
+    parted: np.ndarray,
+) -> Pieces:
+    """The pieces between ``edges``, with the rows that they hold or may yet."""
+    piece = np.searchsorted(edges, values, side="right") - 1
+    weights = np.bincount(piece, counts, len(edges) - 1)
+    piece_bins = np.zeros(len(weights), int)
+    piece_bins[piece] = bins
+    for empty in np.flatnonzero(weights == 0):
+        # An empty piece joins a neighbour's bin, and never dilutes an atom.
+        after = int(np.searchsorted(piece, empty))
+        sides = [i for i in (after - 1, after) if 0 <= i < len(values)]
+        host = min(sides, key=atom.__getitem__)
+        piece_bins[empty] = bins[host]
+        if len(sides) == 1:
+            weights[empty] = _MARGIN_WEIGHTS[abs(empty - piece[host]) - 1]
+        elif not atom[host]:
+            weights[empty] = _PARTED_WEIGHT if parted[after - 1] else _GAP_WEIGHT
+    fixed = np.bincount(piece[~atom], minlength=len(weights)) == 0
+    return Pieces(edges, weights, piece_bins, fixed)
 
 
 def _find_atoms(counts: np.ndarray) -> np.ndarray:
@@ -175,10 +172,10 @@ def _find_atoms(counts: np.ndarray) -> np.ndarray:
     return atom
 
 
-def _assign_states(
-    counts: np.ndarray, atom: np.ndarray, n_bins: int | None
+def _assign_bins(
+    counts: np.ndarray, atom: np.ndarray, parted: np.ndarray, n_bins: int | None
 ) -> np.ndarray:
-    """Return each distinct value's state: bins cut at the atoms.
+    """Return each distinct value's bin. Atoms and partings cut them.
 
     ``n_bins`` have equal counts. The default's narrow towards the tails.
     """
@@ -189,7 +186,7 @@ def _assign_states(
         by_rows = np.clip(round(counts.sum() ** (1 / 3)), MIN_BINS, MAX_BINS)
         n_bins = int(min(by_rows, max(2, rest.sum() // 10)))
     bins = np.floor(n_bins * ranks)
-    return np.r_[0, ((np.diff(bins) > 0) | atom[1:] | atom[:-1]).cumsum()]
+    return np.r_[0, ((np.diff(bins) > 0) | atom[1:] | atom[:-1] | parted).cumsum()]
 
 
 def _fine_cuts(counts: np.ndarray, states: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from .column import Column, Event, Plain
 from .errors import show
 from .parts import Parts
 from .steps import Scale
+from .stretches import Stretches, of_range, of_value
 from .text import MONTHS, read_time
 
 # The probability, within a state, of each stretch that is scored but never sampled.
@@ -23,8 +24,6 @@ _RESERVE = 1e-7
 
 # Evidence is far if it lies outside the training range by this share of that range.
 _FAR = 0.5
-# Beside a range, a single real value weighs nothing. Beside another, its density.
-_POINT = 1e-100
 
 _HELD = {
     None: "numbers",
@@ -83,8 +82,8 @@ class Binned(Column):
         Real values that are sampled in place of the piece that holds them.
     blocks, groups, dim
         Those of the ``Basis``, if the column is smooth.
-    allowed, stretches
-        Under evidence, what is left of the pieces, and where ``x`` may lie.
+    allowed : Stretches, optional
+        Under evidence, where ``x`` may lie.
     """
 
     edges: tuple[float, ...]
@@ -100,8 +99,7 @@ class Binned(Column):
     blocks: tuple[int, ...] = ()
     groups: tuple[int, ...] = ()
     dim: int = 0
-    allowed: Parts | None = None
-    stretches: tuple[tuple[float, float], ...] = ()
+    allowed: Stretches | None = None
 
     @property
     def n_states(self) -> int:
@@ -168,18 +166,19 @@ class Binned(Column):
         half = bool(self.step) / 2
         return seen.starts[0] + half, seen.starts[-1] + seen.widths[-1] - half
 
-    def _around(self, low: float, high: float) -> tuple[float, float]:
-        """The stretch that holds the values from ``low`` to ``high``."""
-        if self.step:
-            return np.ceil(low) - 0.5, np.floor(high) + 0.5
-        return low, np.nextafter(high, np.inf)
+    @cached_property
+    def _left(self) -> Parts:
+        """The pieces, or under evidence what is left of them."""
+        allowed = self.allowed
+        return self._scored if allowed is None else allowed.cut(self._scored, self._at)
 
     @cached_property
     def _sampled(self) -> Parts:
         """The parts that training showed, or for a state that has none, all its own."""
-        parts = self._scored if self.allowed is None else self.allowed
+        parts = self._left
         shown = parts.taking(np.array(self.weights)[self._piece(parts.starts)] > 0)
-        shown = shown.between(*self._around(*self.bounds)) if self.bounds else shown
+        if self.bounds:
+            shown = shown.between(*self.scale.around(*self.bounds))
         return Parts.joined([shown, parts.taking(~np.isin(parts.states, shown.states))])
 
     def _piece(self, x: np.ndarray) -> np.ndarray:
@@ -201,9 +200,9 @@ class Binned(Column):
         """Whether the values are whole, and the step leaves some of those out."""
         return self.step > 1 and not self.decimals and self.clock is None
 
-    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
-        values = self._checked(cells).values
-        piece = self._piece(x := self.scale.counted(values))
+    def _at(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The state of each ``x``, and the log of its density in that state."""
+        piece = self._piece(x)
         states, log_density = self._scored.states[piece], self._log_density[piece]
         low, high = self.edges[0], self.edges[-1]
         if (outside := (x < low) | (x >= high)).any():
@@ -212,16 +211,17 @@ class Binned(Column):
             far = scale + np.maximum(low - x[outside], x[outside] - high)
             tail = np.log(_RESERVE * scale) - np.log(far - half) - np.log(far + half)
             log_density[outside] = tail - np.log(self.scale.unit) * bool(self.decimals)
+        return states, log_density
+
+    def encode(self, cells: Cells, unseen: str) -> tuple[np.ndarray, np.ndarray]:
+        values = self._checked(cells).values
+        states, log_density = self._at(x := self.scale.counted(values))
         if self._skips:
             off = np.rint(values) != x * self.step
             log_density += np.log([1 - _RESERVE, _RESERVE / (self.step - 1)])[off * 1]
-        if (parts := self.allowed) is not None:
-            lows, highs = np.transpose(self.stretches)
-            last = np.searchsorted(lows, x, side="right") - 1
-            inside = (last >= 0) & (x <= np.maximum.accumulate(highs)[last])
-            totals = parts.totals(self.size)[states]
-            log_density[inside] -= np.log(totals[inside].clip(1e-300))
-            log_density[~inside] = -np.inf
+        if self.allowed is not None:
+            log_density -= np.log(self._left.totals(self.size).clip(1e-300))[states]
+            log_density[~self.allowed.hold(x)] = -np.inf
         return states, log_density
 
     def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
@@ -259,90 +259,41 @@ class Binned(Column):
     def state(self, site: Hashable, value: Hashable) -> int:
         return int(self.encode(self.evidence(site, value), "score")[0][0])
 
-    def _end(self, site: Hashable, value: Any, side: int) -> float:
-        """One end of a range, in steps: the lower for ``side`` -1, or the upper."""
-        if value is None or value in (-math.inf, math.inf):
-            return side * math.inf if value is None else value
-        values = self.evidence(site, value).values
-        if self.clock in ("date", "datetime") and isinstance(value, str) and side > 0:
-            # As in pandas, a day or a month that is written out is included whole.
-            values = (np.array([value.strip()], "M8") + 1).astype("M8[us]").view(
-                int
-            ) - 1
-            return float(self.scale.counted(values)[0])
-        x = float(self.scale.exactly(values)[0])
-        # A decimal over its step may round to either side of the whole number.
-        return (
-            round(x)
-            if self.decimals and abs(x - round(x)) < 1e-7 * max(abs(x), 1) ** 0.5
-            else x
-        )
+    def _stretches(self, site: Hashable, event: Event) -> Stretches:
+        def read(value: Any) -> np.ndarray:
+            return self.evidence(site, value).values
 
-    def _stretches(self, site: Hashable, event: Event) -> list[tuple[float, float]]:
-        """The event as stretches of ``x``. One with no length is a single real value."""
-        stretches, ranges = [], list(event.ranges)
+        spans = [of_range(self.scale, read, site, *ends) for ends in event.ranges]
         for value in event.values:
             if not isinstance(value, Interval):
-                x = float(self.scale.counted(self.evidence(site, value).values)[0])
-                stretches.append((x - 0.5, x + 0.5) if self.step else (x, x))
+                spans.append(of_value(self.scale, read, value))
             elif value in (labels := self.labels()):
                 own = np.flatnonzero(self._piece_bins == labels.index(value))
-                stretches.append((self.edges[own[0]], self.edges[own[-1] + 1]))
+                spans.append((self.edges[own[0]], self.edges[own[-1] + 1]))
             else:
-                ranges.append(value)
-        for ends in ranges:
-            low, high = self._end(site, ends[0], -1), self._end(site, ends[1], 1)
-            if low > high:
-                raise ValueError(f"The range for site {site!r} runs backwards: {ends}.")
-            stretches.append(
-                (low, low) if low == high and not self.step else self._around(low, high)
-            )
-        return sorted(set(stretches))
+                spans.append(of_range(self.scale, read, site, *value))
+        return Stretches.of(self.scale, spans)
 
     def within(self, site: Hashable, event: Event) -> tuple[np.ndarray, Column]:
-        scored, reached = self._scored, -math.inf
-        found = [scored.between(0, 0)]
-        for low, high in (stretches := tuple(self._stretches(site, event))):
-            part = scored.between(
-                max(low, reached),
-                high if self.step or high > low else np.nextafter(low, np.inf),
-            )
-            if (
-                high == low >= reached
-                and not self.step
-                and not (part.widths == 0).any()
-            ):
-                x, piece = np.array([low]), self._piece(np.array([low]))
-                inside = self.edges[0] <= low < self.edges[-1]
-                weight = (
-                    np.exp(self._log_density[piece]) * _POINT * (inside or _RESERVE)
-                )
-                part = Parts(x, 0 * x, scored.states[piece], weight)
-            found.append(part)
-            reached = max(reached, high)
-        allowed = Parts.joined(found)
+        given = replace(self, allowed=self._stretches(site, event))
         # The tails past the pieces are left out of both.
-        totals = scored.totals(self.size)
-        mask = allowed.totals(self.size) / (totals + (totals == 0))
+        totals = self._scored.totals(self.size)
+        mask = given._left.totals(self.size) / (totals + (totals == 0))
         mask[self.n_states :] = mask[0]
-        return mask, replace(
-            self, allowed=allowed, stretches=stretches
-        ) if mask.any() else self
+        return mask, given if mask.any() else self
 
     @cached_property
     def _near(self) -> tuple[float, float]:
         low, high = self._range
-        return low - _FAR * (high - low) - bool(self.step), high + _FAR * (
-            high - low
-        ) + bool(self.step)
+        reach = _FAR * (high - low) + bool(self.step)
+        return low - reach, high + reach
 
     def far(self, cells: Cells) -> np.ndarray:
         x = self.scale.counted(self._checked(cells).values)
         return ((x < self._near[0]) | (x > self._near[1])) & ~cells.holes
 
     def refuse_far(self, site: Hashable, event: Event) -> None:
-        (low, high), stretches = self._near, self._stretches(site, event)
-        if stretches and all(a > high or b < low for a, b in stretches):
+        if self._stretches(site, event).miss(*self._near):
             raise ValueError(
                 f"The evidence for site {site!r} lies far outside the training range, "
                 f"{self._intervals(np.array(self._range))[0]}, so the model cannot say "

@@ -86,7 +86,7 @@ class Cells(NamedTuple):
         return np.bincount(self.seen, minlength=len(self.levels or ()))
 
     def filled_in(self) -> "Cells":
-        """Return the cells with each hole as the value that it hides, if it hides one."""
+        """Return the cells with each hole as the value that it hides, if any."""
         return (
             self
             if self.levels == ()

@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -219,8 +219,8 @@ def _graded(cells: Cells, count: int, context: Context) -> Column:
         np.unique(labels[states], return_inverse=True)[1]
         for labels in (basis.blocks, basis.groups)
     )
-    fields = masses / masses.sum(), blocks, groups
-    return Graded(count, False, *(tuple(f.tolist()) for f in fields), basis.size)  # type: ignore[call-arg]
+    fields: Any = (tuple(f.tolist()) for f in (masses / masses.sum(), blocks, groups))
+    return replace(Graded(count, False, *fields), dim=basis.size)
 
 
 def frame_columns(

@@ -13,8 +13,8 @@ from .codes import MAX_STATES
 FEW_LABELS = 64
 """So many labels always have a state each."""
 
-# Two sites may share a tensor, and up to three are one. These bound the product of their
-# states: in a table of up to three columns, and summed over pairs in a wider one.
+# Two sites may share a tensor, and up to three are one. These bound the product of
+# their states: for up to three columns, and summed over pairs in a wider table.
 _ONE_TENSOR, _PAIRS = 1 << 24, 1 << 19
 # With two columns of so many values among its first rows, no row recurs by chance.
 _RICH_VALUES, _FIRST_ROWS = 32, 2000

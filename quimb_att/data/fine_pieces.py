@@ -148,3 +148,16 @@ def with_repeats(
     weights *= (left / (totals + (totals == 0)))[old]
     weights[own] += taken * coarse.weights[piece[chosen]]
     return Pieces(edges, weights, fine.bins[starts], fine.fixed[starts]), values[chosen]
+
+
+def fine_states(pieces: Pieces, values: np.ndarray) -> np.ndarray:
+    """Join pieces that hold next to nothing, and those past the values to the last."""
+    lower, upper = pieces.edges[:-1], pieces.edges[1:]
+    weights = pieces.weights * ~pieces.fixed
+    ranks = (weights.cumsum() - weights / 2) / weights.sum()
+    starts = np.diff(np.floor(N_STATES * arcsine(ranks))) > 0
+    starts &= (upper[:-1] > values[0]) & (lower[1:] < values[-1]) & ~pieces.fixed[1:]
+    # A bin may begin with a piece that has no weight, which cannot stand alone.
+    new_bin = np.diff(pieces.bins) > 0
+    starts &= ~(np.r_[True, new_bin[:-1]] & (pieces.weights[:-1] == 0))
+    return np.r_[0, (starts | new_bin).cumsum()]

@@ -168,7 +168,8 @@ class Frame:
         is_pandas = self.library == "pandas"
         frame = self._frame.to_native().copy() if is_pandas else self._frame.clone()
         for position, (holes, new) in patches.items():
-            name, into = self.sites[position], None
+            name: Any = self.sites[position]
+            into = None
             own = trained[position : position + 1]
             if position in self.absent:
                 dtype = _whole_column_type(own, is_pandas, new)

@@ -29,7 +29,9 @@ class Record(Matrix):
         cells = np.empty((1, len(sites)), object)
         for position, name in enumerate(self._names):
             cells[0, position] = value = row.get(name)
-            if isinstance(value, list | set | slice) or getattr(value, "shape", ()):
+            if isinstance(value, list | set | slice) or len(
+                getattr(value, "shape", ())
+            ):
                 raise TypeError(
                     f"A dictionary is one row, but it has several values for {name!r}. "
                     "Put many rows in a data frame, and sets or ranges in given=."

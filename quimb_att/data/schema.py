@@ -301,8 +301,8 @@ class Schema:
         rng : numpy.random.Generator
             Draws each value from inside its state.
         given : dict, optional
-            The single values that ``codes`` were drawn under. Its columns hold the given
-            value itself, not another from the same state.
+            The single values that ``codes`` were drawn under. Its columns hold the
+            given value itself, not another from the same state.
         """
         if self._spins is not None and not self.dtypes:
             values = 2 * codes.astype(np.int8) - 1 if self._spins else codes
@@ -393,7 +393,7 @@ class Schema:
         return self.columns[self.position(site)].labels()
 
     def expand(self, position: int, table: np.ndarray, axis: int) -> np.ndarray:
-        """Turn a probability table's axis over states or ``bins`` into one over ``labels``."""
+        """Turn a table's axis over states, or ``bins``, into one over ``labels``."""
         return self.columns[position].expand(table, axis)
 
     def describe(self) -> str:

@@ -39,7 +39,6 @@ _OPTIONAL = {
     "groups",
     "dim",
     "allowed",
-    "stretches",
 }
 _TYPES = {record: get_type_hints(record) for record in _TAGS}
 _MICROSECOND = dt.timedelta(microseconds=1)

@@ -82,6 +82,12 @@ class Scale(NamedTuple):
         x = self.exactly(values)
         return x if not self.step else np.floor(x) if self.clock else np.rint(x)
 
+    def around(self, low: float, high: float) -> tuple[float, float]:
+        """The half-open stretch that holds every ``x`` from ``low`` to ``high``."""
+        if self.step:
+            return np.ceil(low) - 0.5, np.floor(high) + 0.5
+        return low, np.nextafter(high, np.inf)
+
     def cells(self, x: np.ndarray, rounded: bool = True) -> Cells:
         """Undo `counted`. Times are always ``rounded`` to the step."""
         if self.clock is None and not (self.step and rounded):

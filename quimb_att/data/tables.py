@@ -63,18 +63,18 @@ def _warn_of_far(
     table: Table, columns: Sequence[Column], given: Collection[int], codes: np.ndarray
 ) -> None:
     """Warn if a cell that is conditioned on lies far outside the training range."""
-    for i in given:
+    for i in (i for i in given if columns[i].is_quantity):
         column = columns[i]
         # Such a cell is in one of the outermost states.
         last = column.n_states - 1 - column.holes_are_values
-        if column.is_quantity and ((codes[:, i] == 0) | (codes[:, i] >= last)).any():
-            if (far := column.far(table.cells(i))).any():
-                warnings.warn(
-                    f"{far.sum()} values of the column {show(table.sites[i])} lie far "
-                    f"outside its training range ({column.describe()[1]}). Their rows "
-                    "are answered as for the nearest end of that range.",
-                    stacklevel=2,
-                )
+        outermost = ((codes[:, i] == 0) | (codes[:, i] >= last)).any()
+        if outermost and (count := column.far(table.cells(i)).sum()):
+            warnings.warn(
+                f"In {count} rows, the column {show(table.sites[i])} lies far outside "
+                f"its training range ({column.describe()[1]}). They are answered as "
+                "for the nearest end of that range.",
+                stacklevel=2,
+            )
 
 
 def encode(

@@ -48,7 +48,7 @@ class _Pass:
 
     A message is ``(slots, bond, rows)`` for amplitudes, and
     ``(slots, rows, bond, bond)`` where ket and bra are contracted together.
-    There a one-hot site's message is diagonal, and is kept as ``(slots, rows, 1, size)``.
+    There a one-hot site's is diagonal, and is kept as ``(slots, rows, 1, size)``.
     """
 
     def __init__(
@@ -72,9 +72,9 @@ class _Pass:
             folded, self.log_peaks = self.fold(plan.folds, arrays)
             for node, tensor in zip(plan.folds.nodes, folded, strict=True):
                 arrays[node] = tensor
-        tables = [self.table(family, arrays) for family in plan.families]
+        stacks = [self.table(family, arrays) for family in plan.families]
         self.tensors = [
-            {family: next(tables[family]) for family in stage.inputs}
+            {family: next(stacks[family]) for family in stage.inputs}
             for stage in plan.stages
         ]
         self.inputs = [

@@ -38,7 +38,7 @@ def _check_pair(state: TreeState, original: Array, leaf: int, row: Array) -> Non
 def _cut(
     state: TreeState, leaf: int, evidence: int | np.ndarray
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """The matrix that the leaf's tensor takes up, and for a mask the leaf's new table."""
+    """The matrix that the leaf's tensor takes up, and for a mask its new table."""
     own = to_host(state.tables[leaf]) if leaf in state.tables else None
     allowed = np.flatnonzero(evidence) if np.ndim(evidence) else np.array([evidence])
     rows = (
@@ -71,15 +71,15 @@ def conditioned(
     original, tables = list(state.tensors), dict(state.tables)
     for leaf, evidence in given.items():
         (node,) = state.topology.ends[leaf]
-        row, table = (
-            None if x is None else to_backend(x.astype(state.dtype), original[0])
-            for x in _cut(state, leaf, evidence)
-        )
-        tables[leaf] = table
+        matrix, table = _cut(state, leaf, evidence)
+        row = to_backend(matrix.astype(state.dtype), original[0])
+        tables.pop(leaf, None)
+        if table is not None:
+            tables[leaf] = to_backend(table.astype(state.dtype), row)
         if check:
             _check_pair(state, original[node], leaf, row)
         state.absorb(node, leaf, row)
-    state.tables = {leaf: table for leaf, table in tables.items() if table is not None}
+    state.tables = tables
     state.canonize(zero=_ROUNDING * check)
     tree = Rooted.from_state(state.to_backend(rooted.like)).astype(rooted.dtype)
     return tree, 2 * math.log(10) * float(state.exponent)

@@ -177,10 +177,10 @@ class Evidence:
             return self.rooted.leaf_weights(leaf, contiguous(array))
         table = self.rooted.tables[leaf]
         if table.shape[1] > _PAIRED_SIZE:
-            return sum(
-                (column.conj()[:, None] * (table @ row)).real
-                for column, row in zip(table.T, array, strict=True)
-            )
+            weights = 0 * table[:, :1].real
+            for column, row in zip(table.T, array, strict=True):
+                weights = weights + (column.conj()[:, None] * (table @ row)).real
+            return weights
         pairs = (table.conj()[:, :, None] * table[:, None]).reshape(len(table), -1)
         return (pairs @ array.reshape(pairs.shape[1], -1)).real
 

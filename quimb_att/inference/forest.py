@@ -58,20 +58,19 @@ class Forest:
         if not masks:
             return self, 0.0
         peaks = np.array([mask.max() for mask in masks.values()])
+        if not peaks.all():
+            return None, -np.inf
+        scaled = {leaf: mask / mask.max() for leaf, mask in masks.items()}
         trees, logs = [], []
-        for tree, weight in (
-            zip(self.trees, self.weights, strict=True) if peaks.all() else ()
-        ):
+        for tree, weight in zip(self.trees, self.weights, strict=True):
             with contextlib.suppress(ZeroStateError):
-                scaled = {leaf: mask / mask.max() for leaf, mask in masks.items()}
                 given, log = conditioned(tree, scaled, check=True)
                 trees.append(replace(given, source=double(given).to_state()))
                 logs.append(log + np.log(weight) + np.log(peaks).sum())
         if not trees:
             return None, -np.inf
-        return Forest(trees, softmax(logs).clip(1e-300), self.sizes), float(
-            logsumexp(logs)
-        )
+        forest = Forest(trees, softmax(logs).clip(1e-300), self.sizes)
+        return forest, float(logsumexp(logs))
 
     def allowing(self, given: Mapping[int, int]) -> Forest:
         """The trees that allow this evidence, with their weights given it."""

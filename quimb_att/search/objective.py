@@ -12,8 +12,9 @@ from .pair import Half, Merged, Message, Pair
 
 
 class Objective(Protocol):
-    """What a walk optimises. Subclass it, and write `site_message`, `message` and `improve`.
+    """What a walk optimises. Subclass it, and write three methods.
 
+    Those are `site_message`, `message` and `improve`.
     The tree is always canonical around the current bond, so the norm of the state is
     that of the centre tensor. All else that the objective needs of the four branches
     must reach it in their messages.
@@ -30,7 +31,7 @@ class Objective(Protocol):
         """What the site at this position in ``tn.sites`` sends, on ``size`` states."""
 
     def leaf_message(self, site: int, table: Array) -> Message:
-        """What a site sends whose codes are the rows of ``table``, as a number's are."""
+        """What a site sends whose codes pick rows of ``table``, as a number's do."""
         return self.site_message(site, table.shape[1])
 
     def message(self, tensor: Array, a: Message, b: Message) -> Message:

@@ -70,9 +70,9 @@ class GrowAndTrim(Likelihood):
     def improve_leaf(
         self, site: int, table: Array, centre: Half
     ) -> tuple[Array, Array]:
-        rows = self.batch.codes[site], self.batch.weights
+        codes, weights = self.batch.codes[site], self.batch.weights
         setting = self.smooth.get(site), self.solver, self.grow, self.rng
-        return fit_leaf(table, centre, *rows, *setting)
+        return fit_leaf(table, centre, codes, weights, *setting)
 
     def refit(self, pair: Pair) -> Pair:
         pair = super().refit(pair)

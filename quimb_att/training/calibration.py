@@ -1,7 +1,7 @@
 """Give each site's states their shares of the rows back.
 
-The prior shrinks weak directions. Rows that spread over many of those, as a minority with
-numbers of its own does, so lose mass to the rest: 5 points of 27, on 600 rows.
+The prior shrinks weak directions. Rows that spread over many of those, as a minority
+with numbers of its own does, so lose mass to the rest: 5 points of 27, on 600 rows.
 """
 
 from __future__ import annotations

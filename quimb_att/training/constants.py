@@ -46,8 +46,8 @@ CHANCE_COPIES = 2
 # Or unless, among so many distinct rows, so many times as many lie one cell away.
 # Without that, the real repeats of 10 spins were held out whole, which cost 0.5%.
 CROWD_ROWS, CROWD = 100, 4
-# A resample shows in n interactions if their median variance is over 1 + this / sqrt(n),
-# which is three standard errors, and that of pairs is under so many times as much.
+# A resample shows in n interactions if their median variance is over 1 + this / n**0.5
+# (three standard errors), and that of pairs is under so many times as much.
 RESAMPLE_ERRORS, RESAMPLE_PAIRS = 7, 4
 
 # The prior.
@@ -65,12 +65,13 @@ NOISELESS_STRENGTH = 0.2
 # The weight of a made-up row, and the most that all of them weigh beside the real ones.
 PSEUDO_COUNT, PSEUDO_SHARE = 0.2, 0.1
 
-# A table is smooth if smooth sites hold this share of its NLL. Its weak directions carry
-# the tails, so this is its NOISE_AN_ENTRY, which fills holes 3% closer.
+# A table is smooth if smooth sites hold this share of its NLL. Its weak directions
+# carry the tails, so this is its NOISE_AN_ENTRY, which fills holes 3% closer.
 SMOOTH_SHARE, SMOOTH_NOISE = 1 / 3, 0.01
-# On more rows than this it is trained briskly, in a fifth of the time and for 2% of what
-# is learned. Weak directions go as for bits. The strength is not searched, as leaves
-# choose their own prior. With no limit from the user, a sweep must gain these nats a site.
+# On more rows than this it is trained briskly, in a quarter of the time and for 4% of
+# what is learned. Every sweep is gentle, and weak directions go as for bits. Leaves
+# choose their own prior, so the strength is not searched. With no limit from the user,
+# a sweep must gain so many nats for each smooth site.
 BRISK_ROWS, BRISK_GAIN = 10_000, 0.01
 # After a step of the search that gains this share, the next is twice as long.
 STRIDE_GAIN = 5e-3
@@ -80,7 +81,7 @@ OVERFIT = 0.05
 # Sweeps.
 
 # Conjugate-gradient passes in an update, and in a gentle one. Neighbours still change.
-# Without a gentle first sweep, 2 of 6 seeds lost the phylogeny's true branches.
+# Without a gentle first sweep, a phylogeny was up to 34 splits off, and not 20.
 PASSES, GENTLE_PASSES = 4, 1
 # A pass that lowers the NLL by fewer nats is an update's last.
 LEAST_PASS_GAIN = 3e-4
@@ -100,11 +101,11 @@ RELAXATION = 0.3
 
 # Leaves.
 
-# A leaf starts with at least so many directions, and with all that couple to other sites
-# this many times as much as chance does.
+# A leaf starts with at least so many directions, and with all that couple to other
+# sites this many times as much as chance does.
 FIRST_LEAF, LEAF_LINKS = 8, 2
-# In the test for noise, a direction costs this many times the entries that it adds to its
-# tensor. At 1, leaves are twice as large for 0.1 nats; at 10 they lose as much.
+# In the test for noise, a direction costs this many times the entries that it adds to
+# its tensor. At 1, leaves are 1.5 times as large for 0.2 nats; at 10 they lose as much.
 LEAF_COST = 5
 # An entry's signal is the mean square of those whose log degree and log rank lie within
 # about this, and at least this share of its noise. A fixed fall with the degree lost up

@@ -6,6 +6,7 @@ With the centre on the leaf, a row's amplitude is ``sum(W[code, m] * e[m])``, wh
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import autoray as ar
@@ -16,9 +17,11 @@ from ..backends import Array, astype, contiguous, dtype_of, to_backend, to_host
 from ..data.basis import Basis
 from ..search.likelihood import inputs
 from ..search.pair import Half, normalised
-from ..tree.leaves import MAX_RANK
+from ..tree.leaves import MAX_RANK, narrow, wide_sites
 from ..tree.random import gaussian
+from ..tree.state import TreeState
 from . import constants
+from .sites import Sites
 from .solver import ConjugateGradients
 
 
@@ -44,6 +47,18 @@ class _Lookup:
     def outer(self, factors: Array) -> Array:
         sums = kernels.leaf_outer(factors, self.codes, self.others, self.n_codes)
         return self.on_basis(sums)
+
+
+def narrow_new_leaves(state: TreeState, sites: Sites, spared: Collection[int]) -> None:
+    """Narrow each wide site whose edge still has all the directions of its column."""
+
+    def is_whole(site: int) -> bool:
+        if site in sites.smooth:
+            return state.size(site) == sites.smooth[site].size
+        return site not in state.tables
+
+    wide = [site for site in wide_sites(state) if site not in spared]
+    narrow(state, filter(is_whole, wide), state.dtype, lossy=True)
 
 
 def fit_leaf(

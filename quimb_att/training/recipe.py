@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 class Plan(NamedTuple):
     """What one sweep may do. A recipe reads the parts that it has a use for.
 
-    A ``gentle`` sweep fits each tensor only a little. A ``whole`` one takes as many rows
-    as memory allows, however slow that is.
+    A ``gentle`` sweep fits each tensor only a little. A ``whole`` one takes as many
+    rows as memory allows, however slow that is.
     """
 
     rewire: bool = True

@@ -31,7 +31,7 @@ def _nearby(places: np.ndarray, allowed: np.ndarray | bool) -> np.ndarray:
 class Ridge:
     """A penalty of this ``strength``, for a model of ``rows`` rows.
 
-    A direction is noise under ``entry_noise`` sampling variances for each of its entries.
+    A direction is noise under ``entry_noise`` sampling variances for each entry.
     """
 
     strength: float

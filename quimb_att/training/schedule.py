@@ -33,6 +33,19 @@ def _begin(trainer: Trainer, budget: Budget, new_rows: bool = False) -> None:
         contest.start_over(trainer, budget, contest.own_start(trainer))
 
 
+def _polish(trainer: Trainer, budget: Budget, batched: bool) -> None:
+    """Prune, and then take in the rows or the detail that the sweeps have missed."""
+    if not trainer.is_brisk:
+        stages.prune(trainer, budget.part(1.0, budget.sweeps - 1))
+    plain = trainer.task.guide is None and not trainer.state.tables
+    noiseless = plain and trainer.strength < constants.NOISELESS_STRENGTH
+    if (batched or (noiseless and stages.overfits(trainer))) and not trainer.folds:
+        stages.refine(trainer, budget)
+    elif trainer.task.valid is not None and trainer.sweep_rows < len(trainer.rows):
+        # Where rows were held out, the sweep that takes those in does this.
+        stages.last_sweep(trainer, budget)
+
+
 def _select(trainer: Trainer, budget: Budget) -> None:
     """Find the structure, the strength and the tensors that the judges like best."""
     rules, guide, fresh = trainer.rules, trainer.task.guide, not trainer.warm
@@ -55,25 +68,13 @@ def _select(trainer: Trainer, budget: Budget) -> None:
     settle(trainer, sweeps.part(share, min(most, share * sweeps.sweeps)))
     trainer.return_to_best()
 
-    tuned = not trainer.is_brisk
-    if guide is None:
-        if trainer.held_bonds:
-            stages.try_rewiring(trainer, sweeps.part(1.0, most))
-        if tuned:
-            stages.search_strength(
-                trainer, sweeps.part(constants.SWEEPS_SHARE, 2 * most)
-            )
+    if guide is None and trainer.held_bonds:
+        stages.try_rewiring(trainer, sweeps.part(1.0, most))
+    if guide is None and not trainer.is_brisk:
+        stages.search_strength(trainer, sweeps.part(constants.SWEEPS_SHARE, 2 * most))
     made = contest.challenge(trainer, sweeps.part(1.0, most))
     if not made and len(trainer.state.topology.bonds) > len(rules.frozen.bonds):
-        if tuned:
-            stages.prune(trainer, budget.part(1.0, budget.sweeps - 1))
-        noiseless = guide is None and trainer.strength < constants.NOISELESS_STRENGTH
-        noiseless = noiseless and not trainer.state.tables
-        if (batched or (noiseless and stages.overfits(trainer))) and not trainer.folds:
-            stages.refine(trainer, budget)
-        elif trainer.task.valid is not None and trainer.sweep_rows < len(trainer.rows):
-            # With rows held out, the last sweep does this.
-            stages.last_sweep(trainer, budget)
+        _polish(trainer, budget, batched)
     start = start or contest.own_start(trainer)
     weaker = max(
         trainer.strength * constants.MEMBER_STRENGTH, constants.NOISELESS_STRENGTH
@@ -174,15 +175,10 @@ def hold_out(
 ) -> Split | None:
     """Rows to train on and rows to choose on, if there are enough for both."""
     # A row that is mostly holes can judge only that much.
-    seen = (
-        rows.mean((rows.codes >= 0).mean(1))
-        if isinstance(rows, Rows) and rows.has_holes
-        else 1
-    )
-    if (
-        seen * rows.evidence < constants.FEW_ROWS
-        or budget.sweeps < constants.CHOOSING_SWEEPS
-    ):
+    evidence = rows.evidence
+    if isinstance(rows, Rows) and rows.has_holes:
+        evidence *= rows.mean((rows.codes >= 0).mean(1))
+    if evidence < constants.FEW_ROWS or budget.sweeps < constants.CHOOSING_SWEEPS:
         return None
     share = max(constants.HELD_SHARE, constants.LEAST_HELD / rows.evidence)
     rest, held = rows.split(share, constants.MOST_HELD, rng)

@@ -32,7 +32,7 @@ class Sites:
     sizes, states : tuple of int
         Each site's bins or states, and how many of those stand for a value.
     n_codes : tuple of int
-        As in ``Schema``.
+        ``Schema.sizes``.
     smooth : mapping
         From the position of each smooth site to its basis.
     """
@@ -102,9 +102,9 @@ class Sites:
         return with_bases(state, self.bases)
 
     def smoothed(self, rows: Rows, rng: np.random.Generator) -> Rows:
-        """``rows.smoothed``. A leaf's prior does that job, wherever there are many states.
+        """``rows.smoothed``, but for what the prior of a leaf sees to.
 
-        So a smooth site needs it only for its states apart, and a site of many labels
+        A smooth site needs it only for its states apart, and a site of many labels
         for those that the rows lack.
         """
         choices = {

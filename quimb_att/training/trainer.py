@@ -16,7 +16,7 @@ from ..inference.likelihood import log_prob
 from ..search.objective import Objective
 from ..search.scores import is_users
 from ..search.walk import Walk
-from ..tree.leaves import narrow, wide_sites
+from ..tree.leaves import wide_sites
 from ..tree.moves import compress
 from ..tree.rooted import Rooted
 from ..tree.state import TreeState
@@ -26,6 +26,7 @@ from .calibration import calibrate
 from .filling import Filler, Teacher, taught
 from .history import Budget, History, OnWork, Record, TimeUp
 from .jury import Jury
+from .leaf_fit import narrow_new_leaves
 from .recipe import Plan, Recipe
 from .refinement import Refiner, minibatches, widened
 from .ridge import Ridge
@@ -252,9 +253,9 @@ class Trainer:
 
     @property
     def needs_refinement(self) -> bool:
-        """Whether only that can take in all rows.
+        """Whether only a refinement can take in all rows.
 
-        It cannot improve a leaf, so a tree that has any takes one whole sweep if it can.
+        It cannot improve a leaf, so a tree with leaves takes a whole sweep if it can.
         """
         leaves = bool(wide_sites(self.state))
         return self._batch_rows(whole=leaves) < len(self.rows)
@@ -279,18 +280,9 @@ class Trainer:
         if self.recipe.learns_leaves:
             if plan.rewire and not is_users(self.rules.score):
                 self._families = self.starts.family_bonds(self.state.topology)
-            free = set(wide_sites(self.state)) - self.rules.frozen.edges
-            unlearned = [s for s in sorted(free) if self._is_whole(s)]
-            narrow(self.state, unlearned, self.state.dtype, lossy=True)
+            narrow_new_leaves(self.state, self.task.sites, self.rules.frozen.edges)
         self._sweeping, self._rewirings, self._mended = True, 0, False
         self.walk.begin(self._on_new_batch())
-
-    def _is_whole(self, site: int) -> bool:
-        """Whether the site's edge has all the directions that its column has."""
-        basis = self.task.sites.smooth.get(site)
-        return site not in self.state.tables or (
-            basis is not None and self.state.size(site) == basis.size
-        )
 
     def _step(self) -> bool:
         stale = self._batch_steps >= self.recipe.batch_interval

@@ -51,8 +51,8 @@ def _span(matrix: np.ndarray, rounding: float) -> tuple[np.ndarray, bool]:
     width, rng = _FIRST_SKETCH, np.random.default_rng(0)
     while True:
         whole = min(matrix.shape) <= width
-        width = min(width, matrix.shape[1])
-        sketch = matrix @ gaussian((matrix.shape[1], width), matrix.dtype, rng)
+        shape = matrix.shape[1], width
+        sketch = matrix if whole else matrix @ gaussian(shape, matrix.dtype, rng)
         vectors, values, _ = np.linalg.svd(sketch, full_matrices=False)
         rank = int((values > rounding * values[0]).sum())
         if whole or rank < width or width > MAX_RANK:

@@ -33,8 +33,9 @@ class Rooted:
     """Isometries ``(out, a, b)`` in the order of `hang`, under one unit matrix.
 
     That matrix is the last tensor, of shape ``(1, a, b)``. ``nodes`` has the
-    topology's node for each of the others, and ``tables`` is as in ``TreeState``. ``source``, if known, is the same vector
-    in the user's own numbers, which no change of gauge has rounded.
+    topology's node for each of the others, and ``tables`` is as in ``TreeState``.
+    ``source``, if known, is the same vector in the user's own numbers, which no change
+    of gauge has rounded.
     """
 
     steps: list[Step]

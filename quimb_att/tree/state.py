@@ -60,8 +60,8 @@ def unit(tensor: Array, zero: float = 0.0) -> tuple[Array, float]:
 class TreeState:
     """Rank-3 tensors on a topology, times ``10 ** exponent``.
 
-    ``tables`` has the ``(codes, size)`` isometry of each site that is not one-hot. Tables
-    and arrays are shared between copies: they are replaced, never written to.
+    ``tables`` has the ``(codes, size)`` isometry of each site that is not one-hot.
+    Copies share that dictionary and all arrays: they are replaced, never written to.
     Once ``centre`` is set, that tensor has norm one, and every other is an
     isometry from its edge to the centre onto its other two.
 

@@ -98,7 +98,7 @@ def _forward(
     factors: Pointer,
     work: Pointer,
     logs: np.ndarray,
-    keep: bool,
+    keep: np.bool_,
 ) -> Pointer:
     """Fill ``logs`` with log squared amplitudes; return the scaled amplitudes.
 

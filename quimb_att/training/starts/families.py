@@ -42,11 +42,11 @@ def find_parents(rows: Rows, sizes: Sequence[int]) -> dict[int, int]:
     for parent in wide[: _MOST_PAIRS // len(sizes)]:
         for child in () if parent in parents else order[order.index(parent) + 1 :]:
             seen = rows.codes[:, [parent, child]].min(1) >= 0
-            both = rows.codes[:, [parent, child]][seen].astype(int)
+            own, other = rows.codes[:, [parent, child]][seen].T.astype(int)
             if (
                 child not in parents
                 and seen.any()
-                and _fixes(*both.T, rows.weights[seen])
+                and _fixes(own, other, rows.weights[seen])
             ):
                 parents[child] = parent
     return parents

@@ -109,7 +109,7 @@ def _joined(
 
 
 def _first_leaf(couplings: Couplings, own: slice) -> np.ndarray:
-    """As rows, the combinations of a wide site's contrasts that couple beyond chance."""
+    """As rows, the combinations of a site's contrasts that couple beyond chance."""
     partners, reach = couplings.reach(own)
     reach = reach[:, (partners < own.start) | (partners >= own.stop)]
     squares, axes = kernels.principal(reach @ reach.T)
