@@ -34,10 +34,15 @@ def with_copies(rows: Rows) -> Rows:
 
 
 class Teacher(NamedTuple):
-    """A tree that fills the holes of some sites, in place of the one in training."""
+    """A tree that fills the holes of some sites, in place of the one in training.
+
+    It knows each site only from its ``lowest`` to its ``highest`` state.
+    """
 
     sites: np.ndarray
     rooted: Rooted
+    lowest: np.ndarray
+    highest: np.ndarray
 
 
 def taught(
@@ -48,8 +53,10 @@ def taught(
         return rows
     rows = with_copies(rows)
     codes = rows.codes.copy()
-    for sites, rooted in teachers:
-        codes[:, sites] = complete(rooted, codes, rng)[:, sites]
+    for sites, rooted, lowest, highest in teachers:
+        known = np.where(codes < 0, codes, codes.clip(lowest, highest))
+        own = codes[:, sites]
+        codes[:, sites] = np.where(own < 0, complete(rooted, known, rng)[:, sites], own)
     return Rows(codes, rows.weights, rows.draws)
 
 

@@ -65,6 +65,18 @@ def rarely_seen(
         yield group, rows[np.flatnonzero(seen[:, group].all(1))]
 
 
+def _reach(rows: Rows, sites: Sites) -> np.ndarray:
+    """Each site's lowest and highest state: for a quantity, those that ``rows`` show.
+
+    Past them a tree has no relation, and the nearest end is the better guess.
+    """
+    ends = np.array([[0] * len(sites), sites.n_codes], rows.codes.dtype)
+    for site in sites.smooth:
+        if len(seen := (own := rows.codes[:, site])[own >= 0]):
+            ends[:, site] = seen.min(), seen.max()
+    return ends
+
+
 def train_teachers(trainer: Trainer, budget: Budget) -> list[Teacher]:
     """A tree for each group of mostly missing sites.
 
@@ -80,5 +92,6 @@ def train_teachers(trainer: Trainer, budget: Budget) -> list[Teacher]:
             own.recipe.run(own, part)
             # One that stayed at its start knows less than the marginals of all rows.
             if own.assess(constants.TOLERANCE) > constants.TOLERANCE:
-                teachers.append(Teacher(sites, Rooted.from_state(own.state)))
+                reach = _reach(shown, task.sites)
+                teachers.append(Teacher(sites, Rooted.from_state(own.state), *reach))
     return teachers

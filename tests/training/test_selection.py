@@ -112,6 +112,17 @@ def test_a_mostly_missing_column_is_learned_as_from_its_own_rows(where):
     assert fit(rows).marginal(1, given={0: 1})[1] == pytest.approx(seen, abs=0.06)
 
 
+def test_a_rarely_seen_number_follows_its_relation_to_the_ends_of_the_range():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(3000, 3))
+    truth = rows[:, 0] + 0.2 * rows[:, 1]
+    rows[:, 1] = np.where(rng.random(3000) < 0.95, np.nan, truth)
+    last = rows[~np.isnan(rows[:, 1]), 0].max()
+    beyond = rows[:, 0] > last
+    assert beyond.sum() > 5
+    assert fit(rows).impute(rows[beyond], method="mean")[:, 1].mean() > 0.6 * last
+
+
 @pytest.mark.parametrize(("bits", "rows"), [(8, 500), (10, 2000)])
 def test_a_resample_of_few_patterns_is_not_memorised(bits, rows):
     rng = np.random.default_rng(0)
