@@ -50,6 +50,13 @@ def contiguous(array: Any) -> Array:
     return array.contiguous() if hasattr(array, "contiguous") else array
 
 
+def picked(array: Array, places: np.ndarray) -> Array:
+    """The entries at these places of the last axis."""
+    if on_host(array):
+        return array.take(places, -1)
+    return array[..., to_backend(places, array)]
+
+
 def to_host(array: Any) -> np.ndarray:
     """Any backend's array as a NumPy array, cut off from autodiff."""
     if type(array) is np.ndarray:

@@ -36,6 +36,13 @@ def posterior_frame(
     return pd.DataFrame(table, rows, _index(schema, site))
 
 
+def cell_frame(schema: Schema, table: np.ndarray, data: Any) -> Any:
+    import pandas as pd
+
+    rows = data.index if isinstance(data, pd.DataFrame) else None
+    return pd.DataFrame(table, rows, pd.Index(schema.sites, tupleize_cols=False))
+
+
 def pair_frame(schema: Schema, table: np.ndarray) -> Any:
     import pandas as pd
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -13,14 +14,18 @@ from numpy.typing import ArrayLike
 from .backends import Array, to_backend, values_to_backend
 from .data import Given, Reader, Schema
 from .data.codes import spans
+from .data.indexed import Indexed
+from .data.options import Options, best_values
 from .data.weights import checked_weights
 from .inference.evidence import refuse_impossible
 from .inference.forest import Forest
 from .inference.information import pair_information
 from .inference.marginals import n_entries, refuse_large_table
-from .labelled import marginal_series, pair_frame, posterior_frame
-from .limits import Seed, check_count, check_memory
+from .labelled import cell_frame, marginal_series, pair_frame, posterior_frame
+from .limits import Seed, check_count, check_memory, check_positive
 from .parallel import Parallel, executor_for, results
+
+_MOST_ROWS = 100_000
 
 
 class Queries:
@@ -147,6 +152,35 @@ class Queries:
             total += weights[rows] @ np.where(weights[rows] > 0, logs, 0)
         return -float(total / weights.sum())
 
+    def cell_log_prob(
+        self, data: Any, *, unseen: str = "score", labelled: bool = False
+    ) -> Any:
+        """The log of each cell's probability, given the rest of its row.
+
+        Parameters
+        ----------
+        data : array_like, data frame or dict
+            Continuous columns give a density.
+        unseen : {"score", "missing"}
+            As in :meth:`log_prob`.
+        labelled : bool
+            Return a pandas frame.
+
+        Returns
+        -------
+        array, shape (rows, sites)
+            In the order of ``sites``. It is NaN in a hole, and where the rest of the
+            row is impossible.
+        """
+        schema, forest = self.schema, self._forest()
+        codes, log_density = schema.encode(data, unseen=unseen, partial=True)
+        inside = 0 if log_density is None else schema.cell_logs(data, unseen)
+        pieces = (forest.cell_log_prob(codes[rows]) for rows in spans(*codes.shape))
+        logs = np.concatenate(list(pieces)) + inside
+        # A new label has no code either, but has a score.
+        logs[(codes < 0) & (inside == 0)] = np.nan
+        return cell_frame(schema, logs, data) if labelled else self._result(logs)
+
     def probability(self, given: Any) -> float:
         """The probability of some evidence.
 
@@ -191,6 +225,52 @@ class Queries:
             codes[rows] = piece
         values = {schema.sites[i]: value for i, value in evidence.values.items()}
         return self._rows(evidence.schema.decode(codes, rng, values))
+
+    def most_probable(
+        self, k: int = 1, *, given: Any = None, max_time: float = 10.0
+    ) -> tuple[Any, Any]:
+        """The ``k`` likeliest whole rows, proved so by a search with exact bounds.
+
+        Parameters
+        ----------
+        k : int
+            At most 100,000. There are fewer rows if fewer are possible.
+        given : dict, optional
+            Evidence, as in :meth:`probability`, that every row obeys.
+        max_time : float
+            If the proof would take more seconds than this, or over 1 GB, it returns
+            the best rows found, and warns how much likelier another could be.
+
+        Returns
+        -------
+        rows
+            In the form of the training data, the likeliest first.
+        log_probs : array
+            Their ``log_prob(rows, given=given)``.
+        """
+        if check_count("k", k) > _MOST_ROWS:
+            raise ValueError(f"k={k} is past the limit of {_MOST_ROWS:,}.")
+        seconds = check_positive("max_time", max_time)
+        evidence = Given.read(self.schema, given)
+        schema, states = evidence.schema, evidence.states
+        options = [
+            Options.of(Indexed(1) if i in states else column, k)
+            for i, column in enumerate(schema.columns)
+        ]
+        sizes = [1 if i in states else size for i, size in enumerate(schema.sizes)]
+        gains = list(map(Options.gains, options, sizes))
+        forest = self._within(evidence).allowing(states)
+        codes, scores, ceiling = forest.likeliest(k, states, gains, seconds)
+        columns, scores = best_values(options, codes, scores, k)
+        if ceiling > scores[-1]:
+            warnings.warn(
+                "The search ended before the proof. The last row's log-probability "
+                f"is {scores[-1]:.4g}, and one that was not found may have up to "
+                f"{ceiling:.4g}. Raise max_time, or give more evidence.",
+                stacklevel=2,
+            )
+        values = {schema.sites[i]: value for i, value in evidence.values.items()}
+        return self._rows(schema.assemble(columns, values)), self._result(scores)
 
     def marginal(self, sites: Any, *, given: Any = None, labelled: bool = False) -> Any:
         """The probability table of some sites, with one axis for each.

@@ -303,6 +303,16 @@ class Binned(Column):
     def draw(self, states: np.ndarray, rng: np.random.Generator) -> Cells:
         return self.scale.cells(self._sampled.draw(states, rng))
 
+    def options(self, count: int) -> Cells:
+        starts, widths = self._sampled[:2]
+        if not self.step:
+            return self.scale.cells(np.unique(starts + widths / 2))
+        # The values of one part are equally likely.
+        firsts = np.ceil(starts)
+        sizes = (np.ceil(starts + widths) - firsts).clip(0, count).astype(int)
+        offsets = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return self.scale.cells(np.repeat(firsts, sizes) + offsets)
+
     def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         posterior = posterior.sum(1, keepdims=True) if self.n_states == 1 else posterior
         if method != "mean":

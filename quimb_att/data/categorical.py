@@ -159,6 +159,9 @@ class Categorical(Column):
             return self._cells(draw_members(states, members, shares, rng))
         return self._cells(np.minimum(states, self.n_states - 1))
 
+    def options(self, count: int) -> Cells:
+        return self._cells(np.arange(len(self.labels())))
+
     def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         posterior = super().expand(posterior, 1)
         if not self.levels:

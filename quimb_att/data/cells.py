@@ -85,6 +85,9 @@ class Cells(NamedTuple):
         """The number of cells that hold each of ``levels``."""
         return np.bincount(self.seen, minlength=len(self.levels or ()))
 
+    def taking(self, rows: np.ndarray) -> "Cells":
+        return self._replace(values=self.values[rows], holes=self.holes[rows])
+
     def filled_in(self) -> "Cells":
         """Return the cells with each hole as the value that it hides, if any."""
         return (
@@ -96,7 +99,7 @@ class Cells(NamedTuple):
     def error(self, bad: np.ndarray, cause: str) -> ValueError:
         """Return the error for the first observed cell that ``bad`` marks."""
         row = int(np.argmax(bad & ~self.holes))
-        value = self._replace(values=self.values[[row]], holes=self.holes[[row]])
+        value = self.taking(np.array([row]))
         return cell_error(row, self.site, f"{show(value.to_numpy()[0])} {cause}")
 
     def factorized(self) -> "Cells":

@@ -103,6 +103,10 @@ class Column(ABC):
         """Draw a value from inside each of ``states``."""
 
     @abstractmethod
+    def options(self, count: int) -> Cells:
+        """Return distinct values, among them the ``count`` likeliest of each state."""
+
+    @abstractmethod
     def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         """Return the mode or the mean of each row of ``posterior`` (rows, size).
 

@@ -115,6 +115,11 @@ class WithHole(Column):
         last = self.inner.n_states - 1
         return self._blanked(self.inner.draw(states.clip(max=last), rng), states > last)
 
+    def options(self, count: int) -> Cells:
+        cells = self.inner.options(count)
+        places = np.arange(-bool(self.share), len(cells.holes))
+        return self._blanked(cells.taking(places), places < 0)
+
     def _split(self, table: np.ndarray, axis: int) -> list[np.ndarray]:
         """The inner column's part of a table, with any spare state, and the hole's."""
         own, hole = np.split(table, [self.inner.n_states], axis)

@@ -106,6 +106,9 @@ class Indexed(Column):
     def draw(self, states: np.ndarray, rng: np.random.Generator) -> Cells:
         return Cells.full(np.array(self.labels())[states], exact=True)
 
+    def options(self, count: int) -> Cells:
+        return Cells.full(np.array(self.labels()), exact=True)
+
     def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         values = np.array(self.labels())
         if method == "mode" or (integer and self.count == 2):

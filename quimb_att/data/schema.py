@@ -286,6 +286,12 @@ class Schema:
             index_codes(values, holes, self.sites, sizes, spins, unseen), None
         )
 
+    def cell_logs(self, data: object, unseen: str) -> np.ndarray:
+        """Return each cell's ``log p(value | state)``, as ``(rows, sites)``."""
+        source, columns, _ = self._open(data)
+        each = (tables.encode_column(source, *at, unseen) for at in enumerate(columns))
+        return np.stack([logs for _, logs in each], 1)
+
     def decode(
         self,
         codes: np.ndarray,
@@ -311,16 +317,22 @@ class Schema:
             column.draw(states.astype(np.intp), rng)
             for column, states in zip(self.columns, codes.T, strict=True)
         ]
+        return self.assemble(drawn, given)
+
+    def assemble(
+        self, drawn: Sequence[Cells], given: Mapping[Any, object] | None = None
+    ) -> Any:
+        """Return these columns in the form of the training data, as `decode` does."""
+        drawn = list(drawn)
         for site, value in (given or {}).items():
             i = self.position(site)
             one = self.columns[i].evidence(site, tables.as_value(site, value))
-            values = one.values.repeat(len(codes))
-            drawn[i] = one._replace(values=values, holes=drawn[i].holes)
+            drawn[i] = one.taking(np.zeros(len(drawn[i].holes), int))
         drawn = [cells.written() for cells in drawn]
         if self.dtypes:
             typed = zip(drawn, self.dtypes, strict=True)
             return build_frame(dict(zip(self.sites, typed, strict=True)), self.form)
-        return build_array(drawn, np.dtype(self.form))
+        return build_array(drawn, np.dtype(self.form or "int64"))
 
     def fill(self, data: object, codes: np.ndarray, rng: np.random.Generator) -> Any:
         """Return a copy of ``data`` with its holes drawn from ``codes``."""

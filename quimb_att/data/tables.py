@@ -46,17 +46,23 @@ def _look_up(column: Column, value: Any, unseen: str) -> tuple[int, float] | Non
     return column.hole(unseen) if value != value else column.look_up(value, unseen)
 
 
-def _encode_column(
-    table: Table, position: int, column: Column, unseen: str
+def encode_cells(
+    column: Column, cells: Cells, unseen: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    if position in table.absent:
-        return np.full(len(table), MISSING), np.zeros(len(table))
-    cells = table.cells(position)
+    """Return each cell's state and ``log p(value | state)``, for holes too."""
     states, logs = column.encode(cells, unseen)
     if cells.holes.any():
         code, logs[cells.holes] = column.hole(unseen)
         states = np.where(cells.holes, code, states)
     return states, logs
+
+
+def encode_column(
+    table: Table, position: int, column: Column, unseen: str
+) -> tuple[np.ndarray, np.ndarray]:
+    if position in table.absent:
+        return np.full(len(table), MISSING), np.zeros(len(table))
+    return encode_cells(column, table.cells(position), unseen)
 
 
 def _warn_of_far(
@@ -88,7 +94,7 @@ def encode(
             found = [_look_up(columns[i], value, unseen) for value in values]
             if None in found or i in table.absent:
                 with faults.of(table.sites[i]):
-                    arrays = _encode_column(table, i, columns[i], unseen)
+                    arrays = encode_column(table, i, columns[i], unseen)
                     found = list(zip(*arrays, strict=True))
             pairs.append(found)
         faults.refuse()
@@ -101,7 +107,7 @@ def encode(
         total = np.zeros(len(table))
         for i, column in enumerate(columns):
             with faults.of(table.sites[i]):
-                codes[:, i], logs = _encode_column(table, i, column, unseen)
+                codes[:, i], logs = encode_column(table, i, column, unseen)
                 total += 0 if i in given else logs
         faults.refuse()
     if isinstance(table, Frame) and len(table) > 2:

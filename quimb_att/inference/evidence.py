@@ -1,78 +1,40 @@
 """Pass partly observed rows through a tree.
 
-A subtree that every row observes sends a vector. One that no row observes
-sends the identity, because its tensors are isometries. Only the others need a
-density. Densities square rounding errors, so all this is in double precision.
+Densities square rounding errors, so all this is in double precision.
 """
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Generator, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 import autoray as ar
 import numpy as np
 
 from .. import kernels
-from ..backends import (
-    Array,
-    all_to_host,
-    astype,
-    contiguous,
-    dtype_of,
-    to_backend,
-    to_host,
-)
+from ..backends import Array, all_to_host, contiguous, picked, to_backend, to_host
 from ..data.errors import RowError
 from ..tree.rooted import Rooted, trampoline
 from ..tree.state import to_front
 from .chunks import by_leaf
+from .messages import (
+    BLANK,
+    IDENTITY,
+    VECTOR,
+    Message,
+    Part,
+    code_weights,
+    combine,
+    groups,
+)
 
 DOUBTFUL = 1e-10
 """Rounding adds about 1e-14 to a trace, so one below this has few true digits."""
 
-# Up to this size, all the products of a table's columns are formed at once.
-_PAIRED_SIZE = 64
-
-
-class Message(NamedTuple):
-    """A density (see ``kernels.density``), or a vector if ``pure``."""
-
-    array: Array
-    pure: bool = False
-
-    def density(self) -> Array:
-        if self.pure:
-            return self.array.conj()[:, None] * self.array
-        return self.array
-
-
-def combine(
-    tensor: Array, a: Message, b: Message, diagonal: bool = False
-) -> tuple[Message, Array]:
-    """The message out of the first axis at trace one, and its trace before."""
-    if a.pure and b.pure:
-        vector = kernels.message(tensor, a.array, b.array, rescale=False)
-        squares = (vector * vector.conj()).real
-        if not diagonal:
-            trace = squares.sum(0)
-            return Message(vector * _inverse(trace) ** 0.5, True), trace
-        out = astype(squares, dtype_of(tensor))
-    else:
-        if a.pure:
-            tensor, a, b = tensor.swapaxes(1, 2), b, a
-        out = kernels.sandwich(tensor, a.array, b.array, diagonal, b.pure)
-    trace = (out.real if diagonal else _diagonal(out)).sum(0).clip(0)
-    out *= _inverse(trace)
-    return Message(out), trace
-
-
-def _diagonal(density: Array) -> Array:
-    return density.real.diagonal(0, 0, 1).T
-
-
-def _inverse(trace: Array) -> Array:
-    return (trace > 1e-300) / trace.clip(1e-300)
+# Rows go in groups of one kind where a density costs a tensor more multiply-adds than
+# this. Sorting them takes as long as it saves at bond 8, and is 7 times as fast at 25.
+_GROUPED_WORK = 20_000
 
 
 def double(rooted: Rooted) -> Rooted:
@@ -120,88 +82,123 @@ class Evidence:
     """
 
     def __init__(self, rooted: Rooted, codes: np.ndarray, keep: bool) -> None:
-        self.rooted = rooted
+        self.rooted, self.rows = rooted, len(codes)
         states = by_leaf(codes, rooted.n_leaves)
         self.states = to_backend(states, rooted.like)
-        self.rows = len(codes)
-        holes: Any = states < 0
-        self.has_holes = dict(enumerate(holes.any(1).tolist()))
-        self.all_holes = dict(enumerate(holes.all(1).tolist()))
+        self._every = np.arange(self.rows)
+        self._grouped = rooted.density_work > _GROUPED_WORK
+        #: By edge, whether each row has a hole below it.
+        self.holes = dict(enumerate(states < 0))
         self.up: dict[int, Message] = {}
         xp, least = ar.get_namespace(rooted.like), rooted.ones(1, self.rows)[0].real
-        log_prob = 0 * least
         for (out, a, b, _), tensor in rooted:
-            self.has_holes[out] = self.has_holes[a] or self.has_holes[b]
-            self.all_holes[out] = self.all_holes[a] and self.all_holes[b]
-            if not self.all_holes[out]:
-                self.up[out], trace = combine(tensor, self.message(a), self.message(b))
-                if not keep:
-                    self.up.pop(a, None), self.up.pop(b, None)
+            self.holes[out] = self.holes[a] | self.holes[b]
+            from_a, from_b = self.message(a), self.message(b)
+            seen = (from_a.kinds != IDENTITY) | (from_b.kinds != IDENTITY)
+            self.up[out] = BLANK
+            if len(rows := self._rows(seen)):
+                self.up[out], trace = combine(tensor, from_a, from_b, rows, self.rows)
                 least = xp.minimum(least, trace)
-                with np.errstate(divide="ignore"):
-                    log_prob += xp.log(trace)
-        self.log_prob, least = all_to_host([log_prob, least])
-        self.doubtful = least < DOUBTFUL
+            if not keep:
+                self.up.pop(a, None), self.up.pop(b, None)
+        log_prob = self.up[rooted.top].logs + 0 * least
+        self.log_prob, self._least = all_to_host([log_prob, least])
+        self.doubtful = self._least < DOUBTFUL
+
+    def _rows(self, wanted: bool | np.ndarray) -> np.ndarray:
+        """The rows to work on, if these are wanted."""
+        if isinstance(wanted, bool):
+            return self._every[: wanted * self.rows]
+        return (
+            np.flatnonzero(wanted) if self._grouped else self._rows(bool(wanted.any()))
+        )
 
     def message(self, edge: int) -> Message:
         if edge in self.up:
             return self.up[edge]
-        if self.all_holes[edge]:
-            return Message(self.rooted.ones(self.rooted.sizes[edge], self.rows))
-        leaf = self.rooted.leaf_message(edge, self.states[edge], self.has_holes[edge])
-        return Message(leaf, not self.has_holes[edge])
+        if (count := np.count_nonzero(holes := self.holes[edge])) == self.rows:
+            return BLANK
+        mixed = bool(count) and not self._grouped
+        part = Part(self.rooted.leaf_message(edge, self.states[edge], mixed), not mixed)
+        if count and self._grouped:
+            return Message({VECTOR: part}, np.where(holes, IDENTITY, VECTOR))
+        return Message.of(part)
+
+    def _by_row(
+        self,
+        message: Message,
+        edge: int,
+        rows: np.ndarray,
+        weights: Callable[[Part], Array],
+    ) -> Array:
+        """The ``weights`` of an edge's parts, with these ``rows`` on the last axis."""
+        own, size = groups(message.kinds, rows), self.rooted.sizes[edge]
+        parts = [weights(message.part(some, size, self.rooted.like)) for some in own]
+        if len(parts) == 1:
+            return parts[0]
+        joined = ar.do("concatenate", parts, axis=-1)
+        return picked(joined, np.concatenate(own).argsort())
 
     def log_weights(self) -> np.ndarray:
         """``log_prob`` shared out between the states of the top edge."""
-        if self.rooted.sizes[self.rooted.top] == 1:
+        if self.rooted.sizes[top := self.rooted.top] == 1:
             return self.log_prob[:, None]
-        shares = to_host(_diagonal(self.up[self.rooted.top].density())).T
+        shares = to_host(self._by_row(self.up[top], top, self._every, Part.diagonal)).T
         with np.errstate(divide="ignore"):
             return self.log_prob[:, None] + np.log(shares.clip(0))
 
     def _start(self) -> Message:
-        return Message(self.rooted.ones(1, self.rows), True)
+        return Message.of(Part(self.rooted.ones(1, self.rows), True))
 
-    def _down(
-        self, tensor: Array, above: Message, edge: int, sibling: Message
-    ) -> Message:
-        one_hot = edge < self.rooted.n_leaves and edge not in self.rooted.tables
-        return combine(tensor, above, sibling, one_hot)[0]
-
-    def _hole_weights(self, leaf: int, above: Message) -> Array:
-        """``(codes, holes)`` probabilities, for the rows that lack this cell."""
-        array = above.array[..., self.states[leaf] < 0]
-        if leaf not in self.rooted.tables:
-            return array.real
-        if above.pure:
-            return self.rooted.leaf_weights(leaf, contiguous(array))
-        table = self.rooted.tables[leaf]
-        if table.shape[1] > _PAIRED_SIZE:
-            weights = 0 * table[:, :1].real
-            for column, row in zip(table.T, array, strict=True):
-                weights = weights + (column.conj()[:, None] * (table @ row)).real
-            return weights
-        pairs = (table.conj()[:, :, None] * table[:, None]).reshape(len(table), -1)
-        return (pairs @ array.reshape(pairs.shape[1], -1)).real
-
-    def posteriors(self) -> list[np.ndarray]:
-        """For each leaf, the ``(holes, states)`` probabilities of its missing cells."""
+    def _descend(
+        self, wanted: Mapping[int, Any], diagonal: Callable[[int], bool]
+    ) -> Iterator[tuple[int, Message, Array]]:
+        """Each edge's message from above and its trace, for its ``wanted`` rows."""
         above = {self.rooted.top: self._start()}
         for (out, a, b, _), tensor in reversed(list(self.rooted)):
             parent = above.pop(out, None)
             for edge, sibling, axis in ((a, b, 1), (b, a, 2)):
-                if parent is not None and self.has_holes[edge]:
-                    facing = to_front(tensor, axis)
-                    above[edge] = self._down(
-                        facing, parent, edge, self.message(sibling)
-                    )
+                if parent is not None and len(rows := self._rows(wanted[edge])):
+                    sides = to_front(tensor, axis), parent, self.message(sibling)
+                    message, trace = combine(*sides, rows, self.rows, diagonal(edge))
+                    if edge >= self.rooted.n_leaves:
+                        above[edge] = message
+                    yield edge, message, trace
+
+    def _hole_weights(self, leaf: int, above: Message) -> Array:
+        """``(codes, holes)`` probabilities, for the rows that lack this cell."""
+        holes = np.flatnonzero(self.holes[leaf])
+        return self._by_row(
+            above, leaf, holes, partial(code_weights, self.rooted, leaf)
+        )
+
+    def posteriors(self) -> list[np.ndarray]:
+        """For each leaf, the ``(holes, states)`` probabilities of its missing cells."""
+        rooted = self.rooted
         tables = [
-            self._hole_weights(leaf, above[leaf]).clip(0).T
-            if leaf in above
-            else self.rooted.ones(0, self.rooted.n_codes(leaf)).real
-            for leaf in range(self.rooted.n_leaves)
+            rooted.ones(0, rooted.n_codes(i)).real for i in range(rooted.n_leaves)
         ]
+        for edge, above, _ in self._descend(self.holes, rooted.is_one_hot):
+            if edge < rooted.n_leaves:
+                tables[edge] = self._hole_weights(edge, above).clip(0).T
         return all_to_host(tables)
+
+    def without_each(self) -> tuple[np.ndarray, np.ndarray]:
+        """``(rows, leaves)`` log-probabilities with one more cell summed out.
+
+        They come with the rows for which any of them is doubtful.
+        """
+        n_leaves, like = self.rooted.n_leaves, self.rooted.like
+        every = dict.fromkeys(self.holes, True)
+        logs, least = [like] * n_leaves, self.rooted.ones(1, self.rows)[0].real
+        for edge, above, trace in self._descend(every, lambda edge: edge < n_leaves):
+            least = ar.do("minimum", least, trace)
+            if edge < n_leaves:
+                logs[edge] = above.logs + 0 * least
+        *logs, least = all_to_host([*logs, least])
+        # Complete rows send only vectors, whose rounding errors are not squared.
+        limit = np.where(self.holes[self.rooted.top], DOUBTFUL, DOUBTFUL**2)
+        return np.stack(logs, 1), np.minimum(least, self._least) < limit
 
     def _visit(
         self, states: Array, uniforms: Array, edge: int, above: Message
@@ -209,21 +206,18 @@ class Evidence:
         """Draw the holes below ``edge`` into ``states``, and send up the result."""
         rooted = self.rooted
         if edge < rooted.n_leaves:
-            weights, holes = (
-                contiguous(self._hole_weights(edge, above)),
-                states[edge] < 0,
-            )
+            holes = np.flatnonzero(self.holes[edge])
+            weights = contiguous(self._hole_weights(edge, above))
             states[edge][holes] = kernels.choose(weights, uniforms[edge][holes])
-            return Message(rooted.leaf_message(edge, states[edge]), True)
+            return Message.of(Part(rooted.leaf_message(edge, states[edge]), True))
         (_, a, b, _), tensor = rooted.below[edge]
-        from_a, from_b = self.message(a), self.message(b)
-        if self.has_holes[a]:
-            to_a = self._down(to_front(tensor, 1), above, a, from_b)
-            from_a = yield self._visit(states, uniforms, a, to_a)
-        if self.has_holes[b]:
-            to_b = self._down(to_front(tensor, 2), above, b, from_a)
-            from_b = yield self._visit(states, uniforms, b, to_b)
-        return combine(tensor, from_a, from_b)[0]
+        sent = {a: self.message(a), b: self.message(b)}
+        for child, sibling, axis in ((a, b, 1), (b, a, 2)):
+            if len(rows := self._rows(self.holes[child])):
+                sides = to_front(tensor, axis), above, sent[sibling]
+                down = combine(*sides, rows, self.rows, rooted.is_one_hot(child))[0]
+                sent[child] = yield self._visit(states, uniforms, child, down)
+        return combine(tensor, sent[a], sent[b], self._every, self.rows)[0]
 
     def complete(self, uniforms: np.ndarray) -> np.ndarray:
         """The rows with each hole drawn from its exact joint conditional."""

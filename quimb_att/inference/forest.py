@@ -19,6 +19,7 @@ from ..tree.state import ZeroStateError
 from . import likelihood, marginals, sampling
 from .conditioning import conditioned
 from .evidence import double, refuse_impossible
+from .likeliest import Found, likeliest
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +113,23 @@ class Forest:
     def log_prob_by_state(self, codes: np.ndarray, site: int) -> np.ndarray:
         """``(rows, states)`` log-probabilities, with ``site`` in each of its states."""
         return self._mixed(likelihood.log_prob_by_state, codes, site)
+
+    def cell_log_prob(self, codes: np.ndarray) -> np.ndarray:
+        """Of each state given the rest of its row, or NaN if that is impossible."""
+        rest = self._mixed(likelihood.without_each, codes)
+        whole = self._mixed(likelihood.evidence_log_prob, codes)[:, None]
+        return (whole - np.where(np.isfinite(rest), rest, np.nan)).clip(max=0)
+
+    def likeliest(
+        self,
+        count: int,
+        given: Mapping[int, int],
+        gains: Sequence[np.ndarray],
+        seconds: float,
+    ) -> Found:
+        """See `likeliest`. Every tree must allow ``given``, whose sites get state 0."""
+        trees = [conditioned(tree, given)[0] if given else tree for tree in self.trees]
+        return likeliest(trees, self.weights, gains, count, seconds)
 
     def sample(self, n: int, given: Mapping[int, int], seed: Seed) -> np.ndarray:
         """``n`` rows of states. Every tree must allow ``given``."""

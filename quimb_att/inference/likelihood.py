@@ -91,6 +91,18 @@ def log_prob_by_state(rooted: Rooted, codes: np.ndarray, site: int) -> np.ndarra
     return _log_weights(rooted.opened(site), codes)
 
 
+def without_each(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
+    """``(rows, sites)`` log-probabilities of each row with each cell summed out."""
+    parts, _ = _with_evidence(rooted, codes, lambda e, _: e.without_each())
+    logs, doubtful = map(np.concatenate, zip(*parts, strict=True))
+    logs = logs[:, : codes.shape[1]]
+    for row in np.flatnonzero(doubtful):
+        copies = codes[[row] * codes.shape[1]]
+        np.fill_diagonal(copies, MISSING)
+        logs[row] = evidence_log_prob(rooted, copies)
+    return logs
+
+
 def posteriors(
     rooted: Rooted, codes: np.ndarray, strict: bool = True
 ) -> list[np.ndarray]:

@@ -10,7 +10,7 @@ import autoray as ar
 import numpy as np
 
 from .. import kernels
-from ..backends import Array, to_backend, to_host
+from ..backends import Array, picked, to_backend, to_host
 from ..tree.rooted import Rooted
 from ..tree.state import to_front
 from .conditioning import conditioned
@@ -36,11 +36,6 @@ def _flatten(density: Array) -> Array:
     if density.ndim == 2:
         density = ar.do("eye", len(density), like=density)[:, :, None] * density
     return density.reshape(-1, density.shape[-1])
-
-
-def _picked(density: Array, which: np.ndarray) -> Array:
-    """The densities at these places of the last axis."""
-    return density[..., to_backend(which, density)]
 
 
 def _overlaps(a: Array, b: Array) -> Array:
@@ -148,7 +143,7 @@ def _weights(
                 "This table is too large to build at these bonds: ask for fewer sites."
             )
         from_a, from_b = divmod(np.arange(n_a * n_b), n_b)
-        density = kernels.sandwich(tensor, _picked(a, from_a), _picked(b, from_b))
+        density = kernels.sandwich(tensor, picked(a, from_a), picked(b, from_b))
         scales.append(abs(density).max() + 1e-300)
         densities[step.out] = density / scales[-1]
     order = asked[rooted.top]
@@ -184,7 +179,7 @@ def pair_marginals(rooted: Rooted, n_sites: int, bins: Bins) -> np.ndarray:
         from_a, from_b = densities.pop(a), densities.pop(b)
         on_a, on_b = states.pop(a), states.pop(b)
         # The pairs whose path turns at this tensor.
-        outside = _picked(above[out][..., None], np.zeros(len(on_a), int))
+        outside = picked(above[out][..., None], np.zeros(len(on_a), int))
         across = kernels.sandwich(
             to_front(tensor, 2), outside, from_a, from_b.ndim == 2
         )

@@ -29,12 +29,9 @@ class _Draw:
         )
         trampoline(self._visit(rooted.top, rooted.ones(1, rows)))
 
-    def _is_one_hot(self, edge: int) -> bool:
-        return edge < self.rooted.n_leaves and edge not in self.rooted.tables
-
     def _pick(self, edge: int, weights: Array) -> Array:
         choices = kernels.choose(weights, self.rng.random(weights.shape[1:]))
-        if self._is_one_hot(edge):
+        if self.rooted.is_one_hot(edge):
             self.states[edge] = choices
         return kernels.one_hot(choices, len(weights), self.rooted.like)
 
@@ -46,15 +43,15 @@ class _Draw:
             )
             return self.rooted.leaf_message(edge, self.states[edge])
         (_, a, b, _), tensor = self.rooted.below[edge]
-        if self._is_one_hot(a):
+        if self.rooted.is_one_hot(a):
             tensor, a, b = tensor.swapaxes(1, 2), b, a
         from_b = self._pick(b, kernels.squared(tensor.swapaxes(0, 2), above))
         to_a = kernels.message(tensor.swapaxes(0, 2).swapaxes(0, 1), from_b, above)
-        if self._is_one_hot(a):
+        if self.rooted.is_one_hot(a):
             from_a = self._pick(a, abs(to_a) ** 2)
         else:
             from_a = yield self._visit(a, to_a)
-        if not self._is_one_hot(b):
+        if not self.rooted.is_one_hot(b):
             to_b = kernels.message(tensor.swapaxes(0, 2), from_a, above)
             from_b = yield self._visit(b, to_b)
         return kernels.message(tensor, from_a, from_b)

@@ -110,6 +110,9 @@ class Rooted:
         identity = ar.do("eye", len(vectors), like=vectors)[:, :, None]
         return vectors.conj()[:, None] * vectors + identity * (states < 0)
 
+    def is_one_hot(self, edge: int) -> bool:
+        return edge < self.n_leaves and edge not in self.tables
+
     def n_codes(self, leaf: int) -> int:
         return len(self.tables[leaf]) if leaf in self.tables else self.sizes[leaf]
 
@@ -146,6 +149,12 @@ class Rooted:
     def row_bytes(self) -> int:
         """The memory of one row's messages, on all edges."""
         return self.dtype.itemsize * sum(self.sizes.values())
+
+    @functools.cached_property
+    def density_work(self) -> float:
+        """The multiply-adds that one row's density takes at a tensor, in the mean."""
+        shapes = np.array([step.shape for step in self.steps], float)
+        return float(shapes.prod(1) @ shapes.sum(1)) / len(shapes)
 
     @property
     def n_leaves(self) -> int:

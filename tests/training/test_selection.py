@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+import quimb.tensor as qtn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from known_structure import UNTIDY, four_kinds, noisy_copy, untidy
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quimb_att as att
+from quimb_att.training.filling import Teacher, taught
 from quimb_att.training.rows import Rows
 
 TRAIN, TEST = np.split(four_kinds(5300, np.random.default_rng(0)), [300])
@@ -112,15 +114,13 @@ def test_a_mostly_missing_column_is_learned_as_from_its_own_rows(where):
     assert fit(rows).marginal(1, given={0: 1})[1] == pytest.approx(seen, abs=0.06)
 
 
-def test_a_rarely_seen_number_follows_its_relation_to_the_ends_of_the_range():
-    rng = np.random.default_rng(0)
-    rows = rng.normal(size=(3000, 3))
-    truth = rows[:, 0] + 0.2 * rows[:, 1]
-    rows[:, 1] = np.where(rng.random(3000) < 0.95, np.nan, truth)
-    last = rows[~np.isnan(rows[:, 1]), 0].max()
-    beyond = rows[:, 0] > last
-    assert beyond.sum() > 5
-    assert fit(rows).impute(rows[beyond], method="mean")[:, 1].mean() > 0.6 * last
+def test_a_teacher_fills_rows_past_its_range_as_at_the_nearest_end():
+    mps = qtn.MatrixProductState.from_dense(np.eye(4).ravel(), dims=[4, 4])
+    copy = att.BornTree.from_tn(mps)
+    teacher = Teacher(np.array([1]), copy._rooted(), np.array([1, 1]), np.array([2, 2]))
+    codes = np.array([[0, -1], [1, -1], [3, -1], [0, 3]], np.int16)
+    filled = taught(Rows(codes, np.ones(4)), [teacher], np.random.default_rng(0)).codes
+    assert set(map(tuple, filled.tolist())) == {(0, 1), (1, 1), (3, 2), (0, 3)}
 
 
 @pytest.mark.parametrize(("bits", "rows"), [(8, 500), (10, 2000)])
