@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 # The kernels come first: they let quimb load where no cache can be written.
-from . import datasets, kernels, search  # noqa: F401
+from . import datasets, kernels, search, synthesis  # noqa: F401
 from .born_tree import BornTree
 from .data import Bins, Schema
 from .drawing import centre_distances, draw_history
@@ -44,9 +44,17 @@ __all__ = [
     "nll_loss",
     "reconnect",
     "search",
+    "synthesis",
     "three_way_split",
 ]
-_ESTIMATORS = ("BornTreeClassifier", "BornTreeDensity", "BornTreeImputer")
+_ESTIMATORS = (
+    "BornTreeClassifier",
+    "BornTreeDensity",
+    "BornTreeImputer",
+    "BornTreeOutlierDetector",
+    "BornTreeRegressor",
+    "BornTreeSynthesizer",
+)
 
 
 def __getattr__(name: str) -> Any:

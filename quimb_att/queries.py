@@ -211,6 +211,18 @@ class Queries:
         width, rng = len(schema.sites), np.random.default_rng(seed)
         check_memory(12 * n * width, f"{n:,} samples", "Draw them in several calls.")
         evidence = Given.read(schema, given)
+        codes = self._sample_codes(n, evidence, rng, parallel)
+        values = {schema.sites[i]: value for i, value in evidence.values.items()}
+        return self._rows(evidence.schema.decode(codes, rng, values))
+
+    def _sample_codes(
+        self,
+        n: int,
+        evidence: Given,
+        rng: np.random.Generator,
+        parallel: Parallel = None,
+    ) -> np.ndarray:
+        width = len(self.schema.sites)
         forest = self._within(evidence).allowing(states := evidence.states)
         pieces = spans(n, width)
         jobs = [
@@ -223,8 +235,7 @@ class Queries:
         drawn = results(jobs, executor_for(parallel))
         for rows, piece in zip(pieces, drawn, strict=True):
             codes[rows] = piece
-        values = {schema.sites[i]: value for i, value in evidence.values.items()}
-        return self._rows(evidence.schema.decode(codes, rng, values))
+        return codes
 
     def most_probable(
         self, k: int = 1, *, given: Any = None, max_time: float = 10.0

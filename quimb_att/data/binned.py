@@ -117,6 +117,17 @@ class Binned(Column):
     def holds_times(self) -> bool:
         return self.clock is not None
 
+    @property
+    def measure(self) -> str:
+        return {None: "number", "date": "datetime"}.get(self.clock, str(self.clock))
+
+    def numbers(self, cells: Cells) -> np.ndarray:
+        return np.where(cells.holes, np.nan, self._checked(cells).values)
+
+    def from_numbers(self, numbers: np.ndarray) -> Cells:
+        x = self.scale.exactly(np.nan_to_num(numbers))
+        return self.scale.cells(x)._replace(holes=np.isnan(numbers))
+
     @cached_property
     def scale(self) -> Scale:
         return Scale(self.step, self.clock, self.layout, self.decimals)
@@ -316,11 +327,14 @@ class Binned(Column):
     def expect(self, posterior: np.ndarray, method: str, integer: bool) -> Cells:
         posterior = posterior.sum(1, keepdims=True) if self.n_states == 1 else posterior
         if method != "mean":
-            return self.scale.cells(self._sampled.medians(posterior))
+            return self.quantile(posterior, 0.5)
         cells = self.scale.cells(self._sampled.means(posterior), rounded=False)
         if integer and self.clock is None:
             return cells._replace(values=np.rint(cells.values))
         return cells
+
+    def quantile(self, posterior: np.ndarray, share: float) -> Cells:
+        return self.scale.cells(self._sampled.quantiles(posterior, share))
 
     def _intervals(self, ends: np.ndarray) -> list[Interval]:
         """Return the values from each even one of these ``x`` to the next."""

@@ -109,6 +109,23 @@ class Categorical(Column):
         logs = self._log_shares[unseen][found]
         return states.take(cells.values), logs.take(cells.values)
 
+    @property
+    def measure(self) -> str | None:
+        return "number" if self.numeric else None
+
+    def numbers(self, cells: Cells) -> np.ndarray:
+        if self.numeric:
+            return super().numbers(cells)
+        cells = cells.factorized()
+        found = np.array([*map(self._find, cells.levels or ()), -1])
+        return np.where(cells.holes, np.nan, found[cells.values])
+
+    def from_numbers(self, numbers: np.ndarray) -> Cells:
+        if self.numeric:
+            return super().from_numbers(numbers)
+        cells = self._cells(np.nan_to_num(numbers).astype(int))
+        return cells._replace(holes=np.isnan(numbers))
+
     def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
         position = self._positions.get(value)
         if position is None:

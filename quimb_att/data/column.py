@@ -67,6 +67,21 @@ class Column(ABC):
         """Whether every value is a number or a boolean."""
         return all(isinstance(value, int | float) for value in self.labels())
 
+    @property
+    def measure(self) -> str | None:
+        """What kind of amount a value is: a number or some time. None for labels."""
+        return "number"
+
+    def numbers(self, cells: Cells) -> np.ndarray:
+        """Return each amount, or each label's position, as a float. A hole is NaN."""
+        return np.where(cells.holes, np.nan, cells.as_numbers().values)
+
+    def from_numbers(self, numbers: np.ndarray) -> Cells:
+        """Undo `numbers`, to the nearest value that the column can hold."""
+        labels, holes = np.array(self.labels()), np.isnan(numbers)
+        places = np.searchsorted(labels[1:] / 2 + labels[:-1] / 2, numbers)
+        return Cells(None, labels[places], holes, exact=True)
+
     def hole(self, unseen: str) -> tuple[int, float]:
         """Return what a hole is encoded as."""
         return MISSING, 0.0
@@ -112,6 +127,12 @@ class Column(ABC):
 
         With ``integer``, a mean is rounded to a whole value.
         """
+
+    def quantile(self, posterior: np.ndarray, share: float) -> Cells:
+        """Return the value with this ``share`` of each posterior at or below it."""
+        running = self.expand(posterior, 1).cumsum(1)
+        places = (running >= max(share, 1e-300) * running[:, -1:]).argmax(1)
+        return Cells.full(np.array(self.labels())[places])
 
     @abstractmethod
     def labels(self) -> tuple[Hashable, ...]:

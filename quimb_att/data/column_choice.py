@@ -144,7 +144,7 @@ def _labels(cells: Cells, context: Context) -> Categorical:
     return Categorical.fit(labels, counts, context.label_states)
 
 
-def _interpreted(cells: Cells) -> Cells:
+def interpreted(cells: Cells) -> Cells:
     """Return text as the times or numbers that it all spells, or else as labels."""
     if not (texts := cells.texts):
         return cells
@@ -182,11 +182,23 @@ def _merge_spellings(cells: Cells) -> Cells:
     return cells._replace(values=index * ~cells.holes, levels=tuple(positions))
 
 
+def check_values(cells: Cells) -> None:
+    """Refuse a column that nobody has described, if it is not what it seems."""
+    if cells.levels is not None:
+        diagnostics.check_labels(cells)
+    elif (
+        cells.values.dtype.kind in "iu"
+        and isinstance(cells.site, str)
+        and not cells.clock
+    ):
+        diagnostics.check_id(cells, *np.unique(cells.seen, return_counts=True))
+
+
 def _guess(cells: Cells, context: Context) -> Column:
     if cells.holes.all():
         return Categorical.stated(())
+    check_values(cells)
     if cells.levels is not None:
-        diagnostics.check_labels(cells)
         # Samples of a categorical type must stay among its categories.
         if not cells.declared:
             tidied = (tidy(v) if isinstance(v, str) else v for v in cells.levels)
@@ -202,8 +214,6 @@ def _guess(cells: Cells, context: Context) -> Column:
     span = float(values[-1]) - float(values[0])
     if is_discrete(counts) or (whole and span < MIN_BINS):
         return Categorical.stated(values.tolist(), numeric=True)
-    if isinstance(cells.site, str) and cells.values.dtype.kind in "iu":
-        diagnostics.check_id(cells, values, counts)
     return fit_bins(cells, True, context)
 
 
@@ -237,7 +247,7 @@ def frame_columns(
                 cells, dtype = frame.read(position)
                 raw[site] = bool(cells.texts), dtype
                 if spec in ("auto", None):
-                    unsaid.append(cells := _interpreted(cells))
+                    unsaid.append(cells := interpreted(cells))
                 read[site] = cells
     if unsaid:
         diagnostics.check_layout(unsaid, frame.text_indexes)
@@ -290,7 +300,7 @@ def matrix_columns(matrix: Matrix, overrides: Specs) -> list[Column]:
         if i not in columns:
             with faults.of(i):
                 cells = matrix.cells(i)
-                read[i] = _interpreted(cells) if spec in ("auto", None) else cells
+                read[i] = interpreted(cells) if spec in ("auto", None) else cells
     context = Context([*read.values()], len(specs))
     for i, cells in read.items():
         with faults.of(i):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import product
 
 import numpy as np
@@ -189,17 +189,24 @@ def check_padding(cells: Cells, suspects: Iterable[int]) -> None:
             raise cells.error(cells.values == i, f"may be a hole. {remedy}")
 
 
+class IdError(ValueError):
+    """A column holds ids or free text."""
+
+
+def is_named_id(site: Hashable) -> bool:
+    return bool(re.search(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$", plain_form(site)))
+
+
 def check_id(cells: Cells, values: np.ndarray, counts: np.ndarray) -> None:
     """Refuse labels that hardly repeat, or close integers that never do."""
     n, rows, commonest = len(values), counts.sum(), values[counts.argmax()]
     kind, is_id = "categorical", n > rows * (0.9 if n <= 64 else 0.5)
     if cells.levels is None:
         ties = n * (n - 1) / 2 / (float(values[-1]) - float(values[0]) + 1)
-        named = re.search(r"(^|[\W_])(id|Id|ID)$|[a-z](Id|ID)$", plain_form(cells.site))
-        kind, is_id = "integer", n == rows and (ties > 9 or named)
+        kind, is_id = "integer", n == rows and (ties > 9 or is_named_id(cells.site))
     if n >= _MANY and is_id:
         example = show(cells.levels[commonest] if cells.levels else commonest)
-        raise ValueError(
+        raise IdError(
             f"Column {cells.site!r} looks like an id or free text: {n} values in "
             f"{rows} cells, such as {example}. Drop it, or pass "
             f"columns={{{cells.site!r}: 'ignore'}}. {_AS_IS.format(cells.site, kind)}."

@@ -64,6 +64,16 @@ class WithHole(Column):
     def holds_times(self) -> bool:
         return self.inner.holds_times
 
+    @property
+    def measure(self) -> str | None:
+        return self.inner.measure
+
+    def numbers(self, cells: Cells) -> np.ndarray:
+        return self.inner.numbers(cells)
+
+    def from_numbers(self, numbers: np.ndarray) -> Cells:
+        return self.inner.from_numbers(numbers)
+
     @cached_property
     def basis(self) -> Basis | None:
         if (own := self.inner.basis) is None or not self.share:

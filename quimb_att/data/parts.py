@@ -60,12 +60,13 @@ class Parts(NamedTuple):
         centres = self.shares * (self.starts + self.widths / 2)
         return posterior @ np.bincount(self.states, centres, posterior.shape[1])
 
-    def medians(self, posterior: np.ndarray) -> np.ndarray:
-        """Find the median's state, and then the same quantile among its parts."""
+    def quantiles(self, posterior: np.ndarray, share: float) -> np.ndarray:
+        """Find the quantile's state, and then its place among that state's parts."""
         posterior = posterior[:, np.unique(self.states)]
         rows, running = np.arange(len(posterior)), posterior.cumsum(axis=1)
-        state = (running >= running[:, -1:] / 2).argmax(axis=1)
-        above = (running[rows, state] - running[:, -1] / 2) / posterior[rows, state]
+        below = max(share, 1e-300) * running[:, -1]
+        state = (running >= below[:, None]).argmax(axis=1)
+        above = (running[rows, state] - below) / posterior[rows, state]
         target = state + np.clip(1 - above, 1e-9, 1 - 1e-9)
         ends = (shares := self.shares).cumsum()
         part = np.searchsorted(ends, target)

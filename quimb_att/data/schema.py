@@ -286,6 +286,11 @@ class Schema:
             index_codes(values, holes, self.sites, sizes, spins, unseen), None
         )
 
+    def cells(self, data: object) -> list[Cells]:
+        """Return the values of each site in ``data``, which must have them all."""
+        source = self._open(data, partial=False)[0]
+        return [source.cells(position) for position in range(len(self.sites))]
+
     def cell_logs(self, data: object, unseen: str) -> np.ndarray:
         """Return each cell's ``log p(value | state)``, as ``(rows, sites)``."""
         source, columns, _ = self._open(data)
@@ -313,22 +318,31 @@ class Schema:
         if self._spins is not None and not self.dtypes:
             values = 2 * codes.astype(np.int8) - 1 if self._spins else codes
             return values.astype(self.form or "int64")
-        drawn = [
+        return self.assemble(self.draw(codes, rng), given)
+
+    def draw(self, codes: np.ndarray, rng: np.random.Generator) -> list[Cells]:
+        """Return each column's values, drawn from inside these states."""
+        return [
             column.draw(states.astype(np.intp), rng)
             for column, states in zip(self.columns, codes.T, strict=True)
         ]
-        return self.assemble(drawn, given)
 
-    def assemble(
-        self, drawn: Sequence[Cells], given: Mapping[Any, object] | None = None
-    ) -> Any:
-        """Return these columns in the form of the training data, as `decode` does."""
+    def holding(
+        self, drawn: Sequence[Cells], given: Mapping[Any, object] | None
+    ) -> list[Cells]:
+        """Return these columns, with each given value in every row of its own."""
         drawn = list(drawn)
         for site, value in (given or {}).items():
             i = self.position(site)
             one = self.columns[i].evidence(site, tables.as_value(site, value))
             drawn[i] = one.taking(np.zeros(len(drawn[i].holes), int))
-        drawn = [cells.written() for cells in drawn]
+        return drawn
+
+    def assemble(
+        self, drawn: Sequence[Cells], given: Mapping[Any, object] | None = None
+    ) -> Any:
+        """Return these columns in the form of the training data, as `decode` does."""
+        drawn = [cells.written() for cells in self.holding(drawn, given)]
         if self.dtypes:
             typed = zip(drawn, self.dtypes, strict=True)
             return build_frame(dict(zip(self.sites, typed, strict=True)), self.form)

@@ -44,8 +44,8 @@ def double(rooted: Rooted) -> Rooted:
 def row_bytes(rooted: Rooted, keep: bool) -> int:
     """The memory that ``Evidence`` may need for each row."""
     held = most = 0
-    for _, a, b, (k, i, j) in rooted.steps:
-        held += k * k
+    for out, a, b, (k, i, j) in rooted.steps:
+        held += k if out == rooted.top else k * k
         most = max(most, held)
         if not keep:
             held -= i * i * (a >= rooted.n_leaves) + j * j * (b >= rooted.n_leaves)
@@ -97,7 +97,8 @@ class Evidence:
             seen = (from_a.kinds != IDENTITY) | (from_b.kinds != IDENTITY)
             self.up[out] = BLANK
             if len(rows := self._rows(seen)):
-                self.up[out], trace = combine(tensor, from_a, from_b, rows, self.rows)
+                sides, last = (tensor, from_a, from_b), out == rooted.top
+                self.up[out], trace = combine(*sides, rows, self.rows, last)
                 least = xp.minimum(least, trace)
             if not keep:
                 self.up.pop(a, None), self.up.pop(b, None)
