@@ -43,6 +43,14 @@ def cell_frame(schema: Schema, table: np.ndarray, data: Any) -> Any:
     return pd.DataFrame(table, rows, pd.Index(schema.sites, tupleize_cols=False))
 
 
+def explanation_frame(data: Any, rows: np.ndarray, *columns: Any) -> Any:
+    import pandas as pd
+
+    index = data.index[rows] if isinstance(data, pd.DataFrame) else rows
+    names = "column", "value", "expected", "surprise"
+    return pd.DataFrame(dict(zip(names, columns, strict=True)), index)
+
+
 def pair_frame(schema: Schema, table: np.ndarray) -> Any:
     import pandas as pd
 

@@ -173,8 +173,7 @@ class Queries:
             row is impossible.
         """
         schema, forest = self.schema, self._forest()
-        codes, log_density = schema.encode(data, unseen=unseen, partial=True)
-        inside = 0 if log_density is None else schema.cell_logs(data, unseen)
+        codes, inside = schema.encode_each(data, unseen)
         pieces = (forest.cell_log_prob(codes[rows]) for rows in spans(*codes.shape))
         logs = np.concatenate(list(pieces)) + inside
         # A new label has no code either, but has a score.

@@ -286,16 +286,21 @@ class Schema:
             index_codes(values, holes, self.sites, sizes, spins, unseen), None
         )
 
-    def cells(self, data: object) -> list[Cells]:
-        """Return the values of each site in ``data``, which must have them all."""
-        source = self._open(data, partial=False)[0]
+    def cells(self, data: object, partial: bool = False) -> list[Cells]:
+        """Return the values of each site in ``data``, matched as by `encode`."""
+        source = self._open(data, partial)[0]
         return [source.cells(position) for position in range(len(self.sites))]
 
-    def cell_logs(self, data: object, unseen: str) -> np.ndarray:
-        """Return each cell's ``log p(value | state)``, as ``(rows, sites)``."""
+    def encode_each(
+        self, data: object, unseen: str = "score"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return each cell's state and ``log p(value | state)``, as ``(rows, sites)``."""
+        codes, log_density = self.encode(data, unseen=unseen, partial=True)
+        if log_density is None:
+            return codes, np.broadcast_to(0.0, codes.shape)
         source, columns, _ = self._open(data)
         each = (tables.encode_column(source, *at, unseen) for at in enumerate(columns))
-        return np.stack([logs for _, logs in each], 1)
+        return codes, np.stack([logs for _, logs in each], 1)
 
     def decode(
         self,

@@ -89,6 +89,12 @@ def in_order(X: Any, names: Sequence[Hashable]) -> Any:
     return frame[:, [place for place in order if place >= 0]].to_native()
 
 
+def rows_of(X: Any, rows: np.ndarray) -> Any:
+    if not Frame.accepts(X):
+        return X[rows]
+    return nw.from_native(as_table(X), eager_only=True)[rows].to_native()
+
+
 def new_site(X: Any, name: str) -> Any:
     """The site for one more column: a free name like this, or the next position."""
     if not Frame.accepts(X):
@@ -169,6 +175,45 @@ class BornEstimator(SavedEstimator):
         default = None if Frame.accepts(X) or _holds_bits(X) else "auto"
         return {...: default, **(self.columns or {})}
 
+    def _start(
+        self,
+        data: Any,
+        columns: dict[Any, Any],
+        weights: ArrayLike | None,
+        rng: np.random.Generator,
+        missing: Any = "sum",
+        n_trees: int | None = None,
+    ) -> BornTree | BornMixture:
+        n_trees = n_trees or self.n_trees
+        if n_trees is None:
+            cells = max(1, math.prod(data.shape))
+            usual = min(self._usual_trees, _JOB_CELLS // cells)
+            n_trees = max(1, usual, min(_MIXTURE_CELLS // cells, _MOST_TREES))
+        start: Any = partial(BornMixture.from_data, n_trees=n_trees)
+        return (BornTree.from_data if n_trees == 1 else start)(
+            data,
+            structure=self.structure,
+            max_bond=self.max_bond,
+            columns=columns,
+            missing=missing,
+            weights=weights,
+            seed=rng,
+        )
+
+    def _optimize(
+        self,
+        model: BornTree | BornMixture,
+        data: Any,
+        weights: ArrayLike | None,
+        rng: np.random.Generator,
+        **limits: Any,
+    ) -> None:
+        shared = {k: v for k, v in self.get_params(deep=False).items() if k in NAMES}
+        own = {"weights": weights, "seed": rng, "progbar": bool(self.verbose)}
+        if model._train(data, TrainingOptions.read(shared | own | limits)):
+            # A half-trained fold must not pass for a fitted one.
+            raise KeyboardInterrupt
+
     def _train(
         self,
         data: Any,
@@ -178,27 +223,8 @@ class BornEstimator(SavedEstimator):
     ) -> None:
         rng = np.random.default_rng(seed_of(self.random_state))
         weights = None if weights is None else np.asarray(weights)
-        n_trees = self.n_trees
-        if n_trees is None:
-            cells = max(1, math.prod(data.shape))
-            usual = min(self._usual_trees, _JOB_CELLS // cells)
-            n_trees = max(1, usual, min(_MIXTURE_CELLS // cells, _MOST_TREES))
-        start: Any = partial(BornMixture.from_data, n_trees=n_trees)
-        model = (BornTree.from_data if n_trees == 1 else start)(
-            data,
-            structure=self.structure,
-            max_bond=self.max_bond,
-            columns=columns,
-            missing=missing,
-            weights=weights,
-            seed=rng,
-        )
-        shared = {k: v for k, v in self.get_params(deep=False).items() if k in NAMES}
-        own = {"weights": weights, "seed": rng, "progbar": bool(self.verbose)}
-        if model._train(data, TrainingOptions.read(shared | own)):
-            # A half-trained fold must not pass for a fitted one.
-            raise KeyboardInterrupt
-        self.model_ = model
+        self.model_ = self._start(data, columns, weights, rng, missing)
+        self._optimize(self.model_, data, weights, rng)
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
         X = self._check(X, reset=True)

@@ -1,1 +1,203 @@
-BornTreeOutlierDetector = None
+"""Finding strange rows, and the cells that make them so.
+
+A sharp density sees a broken relation. But it also takes any rare value for strange,
+however near it lies to common ones. So a second tree learns the rows with noise added
+to their numbers, which makes it a measure of distance. Either may find a row strange.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OutlierMixin
+
+from ..data.codes import spans
+from ..data.weights import checked_weights
+from ..inference.yardstick import Yardstick, standard_scores
+from ..labelled import explanation_frame
+from ..limits import check_count
+from ..training.constants import BRISK_ROWS
+from .base import BornEstimator, documented, rows_of, seed_of
+
+# The rows that show what an ordinary score is. They join the training at its end.
+_HELD_SHARE, _MOST_HELD = 0.2, 1000
+# Later sweeps only sharpen the density, which ranks rows no better.
+_SWEEPS, _LAST_SWEEPS = 10, 2
+# The noise, in each column's standard deviations. From 0.3 to 0.6, it lifts the mean
+# AUROC on validation rows from 0.80 to 0.84.
+_BLUR, _MOST_BLURRED = 0.5, 50_000
+# The sharp tree's scores have the longer tail, so they start so many deviations ahead.
+_LEAD = 2.0
+# With contamination="auto", about this share of ordinary rows are flagged, and none that
+# are within so many deviations.
+_FALSE_ALARMS, _LEAST_DEVIATIONS = 0.01, 2.5
+
+Rows = tuple[np.ndarray, np.ndarray]
+
+
+@documented
+@dataclass(eq=False, repr=False, kw_only=True)
+class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
+    """Scores how strange each row is, on mixed columns with holes, and says why.
+
+    ``offset_`` is the score below which a row is an outlier.
+
+    Parameters
+    ----------
+    contamination : "auto" or float
+        The share of the training rows to flag, up to 0.5. By default a row is flagged
+        if it is stranger than about 99% of the ordinary rows that a fit has not seen.
+    """
+
+    contamination: float | str = "auto"
+
+    _saved_private = ("_blurred", "_scales", "_yardsticks", "_usual")
+
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
+        share = self.contamination
+        if share != "auto" and not (isinstance(share, float) and 0 < share <= 0.5):
+            raise ValueError(
+                f"contamination must be 'auto' or in (0, 0.5], not {share!r}."
+            )
+        X = self._check(X, reset=True)
+        rng, n = np.random.default_rng(seed_of(self.random_state)), len(X)
+        weights = (
+            np.ones(n) if sample_weight is None else checked_weights(sample_weight, n)
+        )
+        order = rng.permutation(np.flatnonzero(weights))
+        if len(order) < 2:
+            raise ValueError(f"Outliers need more rows than n_samples={len(order)}.")
+        count = int(np.clip(_HELD_SHARE * len(order), 1, _MOST_HELD))
+        held, rest = map(np.sort, np.split(order, [count]))
+        sweeps = {"max_sweeps": self.max_sweeps or _SWEEPS}
+
+        self.model_ = self._start(
+            X, self._columns(X), weights * np.isin(range(n), rest), rng
+        )
+        self._optimize(self.model_, rows_of(X, rest), weights[rest], rng, **sweeps)
+        self._blurred = None
+        if any(column.is_quantity for column in self.model_.schema.columns):
+            self._fit_blurred(X, rest, weights, rng)
+        ordinary = self._calibrate(rows_of(X, held), rng)
+
+        sweeps["max_sweeps"] = _LAST_SWEEPS
+        self._optimize(self.model_, X, weights, rng, **sweeps)
+        if self._blurred is not None:
+            noisy, own = self._noisy(X, order, weights, rng)
+            self._optimize(self._blurred, noisy, own, rng, **sweeps)
+        if isinstance(share, float):
+            self.offset_ = float(np.quantile(self.score_samples(X), share))
+        else:
+            edge = float(np.quantile(ordinary, _FALSE_ALARMS))
+            self.offset_ = min(edge, -_LEAST_DEVIATIONS)
+
+    def _numbers(self, X: Any) -> np.ndarray:
+        """The rows as floats: a quantity's value, or a label's state."""
+        schema = self.model_.schema
+        codes = schema.encode(X, partial=True).codes
+        numbers = np.where(codes < 0, np.nan, codes)
+        for i, cells in enumerate(schema.cells(X, partial=True)):
+            if schema.columns[i].is_quantity:
+                numbers[:, i] = schema.columns[i].numbers(cells)
+        return numbers
+
+    def _noisy(
+        self, X: Any, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> Rows:
+        """Enough blurred copies of these rows to train briskly, and their weights."""
+        rows = rng.permutation(rows)[:_MOST_BLURRED]
+        copies = np.arange(max(len(rows), BRISK_ROWS + 1)) % len(rows)
+        numbers = self._numbers(rows_of(X, rows))[copies]
+        noise = _BLUR * self._scales * rng.normal(size=numbers.shape)
+        return numbers + noise, weights[rows[copies]]
+
+    def _fit_blurred(
+        self, X: Any, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        columns = self.model_.schema.columns
+        numbers = np.ma.masked_invalid(self._numbers(rows_of(X, rows[:_MOST_BLURRED])))
+        sizes = abs(numbers).max(0).filled(0) + 1e-300
+        self._scales = (numbers / sizes).std(0).filled(0) * sizes
+        self._scales *= [column.is_quantity for column in columns]
+        specs = {
+            i: "continuous" if c.is_quantity else c.size for i, c in enumerate(columns)
+        }
+        noisy, own = self._noisy(X, rows, weights, rng)
+        self._blurred = self._start(noisy, specs, own, rng, n_trees=1)
+        self._optimize(self._blurred, noisy, own, rng)
+
+    def _views(self, X: Any) -> list[tuple[Any, Rows]]:
+        """Each model, with the rows' codes and their ``log p(value | state)``."""
+        views = [(self.model_, X)]
+        views += [] if self._blurred is None else [(self._blurred, self._numbers(X))]
+        return [(model, model.schema.encode_each(data)) for model, data in views]
+
+    def _calibrate(self, held: Any, rng: np.random.Generator) -> np.ndarray:
+        """Learn what is usual from these rows, and return their own scores."""
+        self._yardsticks = [
+            tuple(Yardstick.fit(model._forest(), *rows, rng))
+            for model, rows in self._views(held)
+        ]
+        logs = np.ma.masked_invalid(self.model_.cell_log_prob(held))
+        self._usual = np.ma.median(logs, 0).filled(0)
+        return self._scores(held)
+
+    def _parts(self, X: Any) -> list[np.ndarray]:
+        return [
+            standard_scores(Yardstick(*own), model._forest(), *rows)
+            for own, (model, rows) in zip(self._yardsticks, self._views(X), strict=True)
+        ]
+
+    def _scores(self, X: Any) -> np.ndarray:
+        sharp, *blurred = self._parts(X)
+        return np.minimum(sharp + _LEAD, blurred[0]) if blurred else sharp
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Return each row's score: lower is stranger.
+
+        It counts standard deviations from the ordinary rows that have the same holes.
+        """
+        return self._scores(self._check(X))
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the score less ``offset_``, which is negative for an outlier."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Return -1 for each outlier, and 1 for the other rows."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def explain(self, X: Any, top: int = 3) -> Any:
+        """Name each row's ``top`` strangest cells, and what they were expected to be.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A line for each cell, a row's strangest first, under that row's index. It has
+            the ``column`` and its ``value``; the median or likeliest label ``expected``
+            from the rest of the row; and the ``surprise``, which is how many nats the
+            cell's ``cell_log_prob`` lies below its column's usual one.
+        """
+        X, schema = self._check(X), self.model_.schema
+        surprises = self._usual - np.asarray(self.model_.cell_log_prob(X))
+        ranked = np.argsort(-surprises, 1, kind="stable")[:, : check_count("top", top)]
+        rows, ranks = np.nonzero(~np.isnan(np.take_along_axis(surprises, ranked, 1)))
+        places, cells = ranked[rows, ranks], schema.cells(X, partial=True)
+        codes, forest = (
+            schema.encode(X, partial=True).codes[rows],
+            self.model_._forest(),
+        )
+        values, expected = np.empty((2, len(rows)), object)
+        for i in np.unique(places).tolist():
+            lines, column = np.flatnonzero(places == i), schema.columns[i]
+            values[lines] = cells[i].taking(rows[lines]).to_numpy().tolist()
+            for some in spans(len(lines), column.size * len(forest.trees)):
+                logs = forest.log_prob_by_state(codes[lines[some]], i).clip(-1e300)
+                posterior = np.exp(logs - logs.max(1, keepdims=True))
+                usual = column.expect(posterior, "mode", False).written()
+                expected[lines[some]] = usual.to_numpy().tolist()
+        sites = [schema.sites[i] for i in places]
+        return explanation_frame(
+            X, rows, sites, values, expected, surprises[rows, places]
+        )

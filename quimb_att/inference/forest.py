@@ -108,7 +108,11 @@ class Forest:
             with renumbered(range(rows.start, rows.stop)):
                 refuse_impossible(np.isfinite(normaliser))
             logs = logs - normaliser
-        return logs + self._mixed(likelihood.log_prob, codes)
+        return logs + self.code_log_prob(codes)
+
+    def code_log_prob(self, codes: np.ndarray) -> np.ndarray:
+        """Of each row's observed states."""
+        return self._mixed(likelihood.log_prob, codes)
 
     def log_prob_by_state(self, codes: np.ndarray, site: int) -> np.ndarray:
         """``(rows, states)`` log-probabilities, with ``site`` in each of its states."""

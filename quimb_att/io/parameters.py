@@ -9,7 +9,7 @@ import numpy as np
 
 from ..data import Bins, serial
 from .archive import PLAIN_KINDS
-from .registry import Arrays, Header
+from .registry import Arrays, Header, Saved, class_of, kind_of
 
 PARTS: dict[str, type] = {"Bins": Bins}
 """The dataclasses that a file may name. `gtn` adds its own as it is imported."""
@@ -38,6 +38,9 @@ def pack(value: object, arrays: Arrays, depth: int = 0) -> Any:
         raise TypeError(f"It nests over {_DEEPEST} deep: write a chain as one tuple.")
     if type(value) in PARTS.values():
         return {"part": pack_part(value)}
+    if isinstance(value, Saved):
+        header, own = value._pack()
+        return {"model": [kind_of(type(value)), header, pack(own, arrays)]}
     if value is ...:
         return {"ellipsis": []}
     if isinstance(value, range):
@@ -66,6 +69,8 @@ def unpack(data: Any, arrays: Arrays) -> Any:
             return [unpack(item, arrays) for item in data]
         case {"part": fields}:
             return unpack_part(fields)
+        case {"model": [kind, header, own]}:
+            return class_of(kind)._unpack(header, unpack(own, arrays))
         case {"ellipsis": _}:
             return ...
         case {"range": ends}:
