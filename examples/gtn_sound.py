@@ -5,7 +5,8 @@
 
 The file holds mfcc (clips x frames x coefficients), labels and fold. Each fold
 is left out in turn. The baseline is logistic regression on each clip's mean and
-spread over time.
+spread over time. Strings on whole clips trail it, and strings on short windows,
+with inputs that show how the frames move, beat it.
 """
 
 import argparse
@@ -14,6 +15,8 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import LeaveOneGroupOut, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -34,6 +37,44 @@ def synthetic_clips(clips=400, frames=24):
 
 def mean_and_spread(clips):
     return np.hstack([clips.mean(axis=1), clips.std(axis=1)])
+
+
+def with_motion(clips):
+    """Each frame, how far it lies from its clip's mean, and how far it has moved."""
+    apart = clips - clips.mean(axis=1, keepdims=True)
+    moved = np.diff(clips, axis=1, prepend=clips[:, :1])
+    return np.concatenate([clips, abs(apart) ** 0.5, abs(moved) ** 0.5], axis=2)
+
+
+class WindowClassifier(ClassifierMixin, BaseEstimator):
+    """Small strings learn every short window of a clip, and then all windows vote."""
+
+    def __init__(self, width=16):
+        self.width = width
+
+    def windows(self, clips):
+        found = sliding_window_view(with_motion(clips), self.width, axis=1)
+        found = found[:, :: self.width // 2].swapaxes(2, 3)
+        return found.reshape(-1, *found.shape[2:])
+
+    def fit(self, clips, labels):
+        windows = self.windows(clips)
+        self.strings_ = SBSClassifier(
+            2,
+            strings=4,
+            share="sites",
+            sequences=True,
+            epochs=max(4, 40_000 // len(windows)),
+            validation_fraction=0,  # A held-out window would overlap a training one.
+            random_state=0,
+        ).fit(windows, labels.repeat(len(windows) // len(clips)))
+        self.classes_, self.model_ = self.strings_.classes_, self.strings_.model_
+        return self
+
+    def predict(self, clips):
+        logs = self.strings_.predict_log_proba(self.windows(clips))
+        votes = logs.reshape(len(clips), -1, len(self.classes_)).sum(axis=1)
+        return self.classes_[votes.argmax(axis=1)]
 
 
 def evaluate(name, estimator, clips, labels, folds):
@@ -80,6 +121,9 @@ def main():
         LogisticRegression(max_iter=2000),
     )
     *_, reference = evaluate("Logistic regression", baseline, *data)
+    moving = make_pipeline(FunctionTransformer(with_motion), *baseline)
+    evaluate("Logistic regression, with motion", moving, *data)
+    size, _, windowed = evaluate("Four strings on windows", WindowClassifier(), *data)
 
     figure, axes = plt.subplots(
         1, 2, figsize=(9, 3.6), layout="constrained", sharey=True
@@ -103,6 +147,7 @@ def main():
             ax.plot(sizes, test, "o-", color=colour, label=f"{name}, test")
             ax.plot(sizes, train, ".--", color=colour, label=f"{name}, training")
         ax.axhline(reference, color="grey", label="Logistic regression, test")
+        ax.plot(size, windowed, "*", color="C2", ms=12, label="On windows, test")
         ax.set(title=title, xscale="log", xlabel="Parameters")
     axes[0].set_ylabel("Accuracy (%)")
     figure.legend(handles=ax.lines, loc="outside lower center", ncols=3, frameon=False)

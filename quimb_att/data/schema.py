@@ -294,7 +294,7 @@ class Schema:
     def encode_each(
         self, data: object, unseen: str = "score"
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return each cell's state and ``log p(value | state)``, as ``(rows, sites)``."""
+        """Return each cell's state and ``log p(value | state)``, as two tables."""
         codes, log_density = self.encode(data, unseen=unseen, partial=True)
         if log_density is None:
             return codes, np.broadcast_to(0.0, codes.shape)

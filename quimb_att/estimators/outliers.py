@@ -2,7 +2,8 @@
 
 A sharp density sees a broken relation. But it also takes any rare value for strange,
 however near it lies to common ones. So a second tree learns the rows with noise added
-to their numbers, which makes it a measure of distance. Either may find a row strange.
+to their numbers, which makes it a measure of distance, and a third takes the columns
+one by one. Any of them may find a row strange.
 """
 
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import stats
 from sklearn.base import OutlierMixin
 
 from ..data.codes import spans
@@ -27,11 +29,13 @@ _SWEEPS, _LAST_SWEEPS = 10, 2
 # The noise, in each column's standard deviations. From 0.3 to 0.6, it lifts the mean
 # AUROC on validation rows from 0.80 to 0.84.
 _BLUR, _MOST_BLURRED = 0.5, 50_000
-# The sharp tree's scores have the longer tail, so they start so many deviations ahead.
-_LEAD = 2.0
-# With contamination="auto", about this share of ordinary rows are flagged, and none that
-# are within so many deviations.
-_FALSE_ALARMS, _LEAST_DEVIATIONS = 0.01, 2.5
+# The noise for the columns taken one by one.
+_LIGHT_BLUR = 0.1
+# In deviations, the head start of the sharp tree, the columns alone and the blurred
+# tree. The first two have longer tails. With these, they add 0.006 to that AUROC.
+_LEADS = 2.0, 0.5, 0.0
+# With contamination="auto", about this share of ordinary rows are flagged.
+_FALSE_ALARMS = 0.01
 
 Rows = tuple[np.ndarray, np.ndarray]
 
@@ -76,21 +80,21 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
             X, self._columns(X), weights * np.isin(range(n), rest), rng
         )
         self._optimize(self.model_, rows_of(X, rest), weights[rest], rng, **sweeps)
-        self._blurred = None
-        if any(column.is_quantity for column in self.model_.schema.columns):
-            self._fit_blurred(X, rest, weights, rng)
+        self._fit_blurred(X, rest, weights, rng)
         ordinary = self._calibrate(rows_of(X, held), rng)
 
         sweeps["max_sweeps"] = _LAST_SWEEPS
         self._optimize(self.model_, X, weights, rng, **sweeps)
-        if self._blurred is not None:
-            noisy, own = self._noisy(X, order, weights, rng)
-            self._optimize(self._blurred, noisy, own, rng, **sweeps)
+        for tree in self._blurred[1:]:
+            self._optimize(
+                tree, *self._noisy(X, order, weights, _BLUR, rng), rng, **sweeps
+            )
         if isinstance(share, float):
             self.offset_ = float(np.quantile(self.score_samples(X), share))
         else:
-            edge = float(np.quantile(ordinary, _FALSE_ALARMS))
-            self.offset_ = min(edge, -_LEAST_DEVIATIONS)
+            # A few rows do not reach so far out, so a normal tail bounds them.
+            normal = stats.t.ppf(_FALSE_ALARMS, max(count - 1, 3))
+            self.offset_ = float(min(np.quantile(ordinary, _FALSE_ALARMS), normal))
 
     def _numbers(self, X: Any) -> np.ndarray:
         """The rows as floats: a quantity's value, or a label's state."""
@@ -103,18 +107,26 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         return numbers
 
     def _noisy(
-        self, X: Any, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+        self,
+        X: Any,
+        rows: np.ndarray,
+        weights: np.ndarray,
+        blur: float,
+        rng: np.random.Generator,
     ) -> Rows:
         """Enough blurred copies of these rows to train briskly, and their weights."""
         rows = rng.permutation(rows)[:_MOST_BLURRED]
-        copies = np.arange(max(len(rows), BRISK_ROWS + 1)) % len(rows)
+        copies = np.arange(max(len(rows), (BRISK_ROWS + 1) * self._scales.any())) % len(
+            rows
+        )
         numbers = self._numbers(rows_of(X, rows))[copies]
-        noise = _BLUR * self._scales * rng.normal(size=numbers.shape)
+        noise = blur * self._scales * rng.normal(size=numbers.shape)
         return numbers + noise, weights[rows[copies]]
 
     def _fit_blurred(
         self, X: Any, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
     ) -> None:
+        """An untrained tree, whose columns are independent, and one for any numbers."""
         columns = self.model_.schema.columns
         numbers = np.ma.masked_invalid(self._numbers(rows_of(X, rows[:_MOST_BLURRED])))
         sizes = abs(numbers).max(0).filled(0) + 1e-300
@@ -123,14 +135,17 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         specs = {
             i: "continuous" if c.is_quantity else c.size for i, c in enumerate(columns)
         }
-        noisy, own = self._noisy(X, rows, weights, rng)
-        self._blurred = self._start(noisy, specs, own, rng, n_trees=1)
-        self._optimize(self._blurred, noisy, own, rng)
+        self._blurred = []
+        for blur in [_LIGHT_BLUR] + [_BLUR] * bool(self._scales.any()):
+            noisy, own = self._noisy(X, rows, weights, blur, rng)
+            self._blurred.append(self._start(noisy, specs, own, rng, n_trees=1))
+        for tree in self._blurred[1:]:
+            self._optimize(tree, noisy, own, rng)
 
     def _views(self, X: Any) -> list[tuple[Any, Rows]]:
         """Each model, with the rows' codes and their ``log p(value | state)``."""
-        views = [(self.model_, X)]
-        views += [] if self._blurred is None else [(self._blurred, self._numbers(X))]
+        numbers = self._numbers(X)
+        views = (self.model_, X), *((tree, numbers) for tree in self._blurred)
         return [(model, model.schema.encode_each(data)) for model, data in views]
 
     def _calibrate(self, held: Any, rng: np.random.Generator) -> np.ndarray:
@@ -143,15 +158,14 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         self._usual = np.ma.median(logs, 0).filled(0)
         return self._scores(held)
 
-    def _parts(self, X: Any) -> list[np.ndarray]:
-        return [
+    def _scores(self, X: Any) -> np.ndarray:
+        scores = [
             standard_scores(Yardstick(*own), model._forest(), *rows)
             for own, (model, rows) in zip(self._yardsticks, self._views(X), strict=True)
         ]
-
-    def _scores(self, X: Any) -> np.ndarray:
-        sharp, *blurred = self._parts(X)
-        return np.minimum(sharp + _LEAD, blurred[0]) if blurred else sharp
+        # With no numbers to blur, the sharp tree stands in for the blurred one.
+        scores += scores[: len(_LEADS) - len(scores)]
+        return np.min(np.transpose(scores) + _LEADS, 1)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return each row's score: lower is stranger.
@@ -174,10 +188,10 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         Returns
         -------
         pandas.DataFrame
-            A line for each cell, a row's strangest first, under that row's index. It has
-            the ``column`` and its ``value``; the median or likeliest label ``expected``
-            from the rest of the row; and the ``surprise``, which is how many nats the
-            cell's ``cell_log_prob`` lies below its column's usual one.
+            A line for each cell, a row's strangest first, under that row's index. It
+            has the ``column`` and its ``value``; the median or likeliest label
+            ``expected`` from the rest of the row; and the ``surprise``, which is how
+            many nats the cell's ``cell_log_prob`` lies below its column's usual one.
         """
         X, schema = self._check(X), self.model_.schema
         surprises = self._usual - np.asarray(self.model_.cell_log_prob(X))

@@ -100,16 +100,19 @@ class Equation:
         usual = _usual(remainder) if is_sum else remainder[remainder >= 0]
         # Between columns further apart, the model's own relation is the better one.
         solved = is_sum or spread(remainder) < CLOSE * spread(terms[0])
-        ends = (usual.min(), usual.max()) if len(usual) else (0, 0)
+        low, high = (usual.min(), usual.max()) if len(usual) else (0, 0)
+        if not is_sum:
+            # An order is strict if no row has a tie.
+            low, high = min(low, 10.0**-decimals), np.inf
         return cls(
             sites,
             tuple(factors[site] for site in sites),
             tuple((np.nanmin(table[s]), np.nanmax(table[s])) for s in sites),
             decimals,
-            float(ends[0]),
-            float(ends[1]) if solved else np.inf,
+            float(low),
+            float(high),
             solved,
-            bool((remainder == ends[0]).mean() > _TIED_SHARE),
+            bool((remainder == low).mean() > _TIED_SHARE),
         )
 
     def remainder(self, table: Table) -> np.ndarray:

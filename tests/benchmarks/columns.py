@@ -18,14 +18,21 @@ from sklearn.mixture import GaussianMixture
 import quimb_att as att
 
 OWN_SPLITS = ("california", "magic", "shoppers", "adult")
-FILES = {"mushrooms": "mushrooms.csv", "diamonds": "diamonds.csv.gz"}
+FILES = {
+    "mushrooms": "mushrooms.csv",
+    "diamonds": "diamonds.csv.gz",
+    "telco": "telco.csv",
+}
 
 
 def split(folder, name):
     if name in OWN_SPLITS:
         parts = (f"synthesis/{name}-{part}.csv.gz" for part in ("train", "test"))
         return [pd.read_csv(folder / part) for part in parts]
-    frame = pd.read_csv(folder / "tables" / FILES[name]).sample(frac=1, random_state=0)
+    frame = pd.read_csv(folder / "tables" / FILES[name], na_values=" ")
+    frame = frame.drop(columns="customerID", errors="ignore").sample(
+        frac=1, random_state=0
+    )
     return frame[len(frame) // 5 :], frame[: len(frame) // 5]
 
 

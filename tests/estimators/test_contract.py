@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from quimb_att import datasets
+from quimb_att import datasets, estimators
 from quimb_att.estimators import BornTreeClassifier, BornTreeDensity, BornTreeImputer
 from quimb_att.search.walk import Walk
 
@@ -31,8 +31,9 @@ EXCEPTIONS = {
 }
 
 
-@pytest.mark.parametrize("kind", [BornTreeDensity, BornTreeClassifier, BornTreeImputer])
-def test_the_scikit_learn_contract(kind):
+@pytest.mark.parametrize("name", estimators.__all__)
+def test_the_scikit_learn_contract(name):
+    kind = getattr(estimators, name)
     results = check_estimator(
         kind(**QUICK), expected_failed_checks=EXCEPTIONS, on_skip=None, on_fail=None
     )
