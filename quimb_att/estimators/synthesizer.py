@@ -153,7 +153,8 @@ class BornTreeSynthesizer(BornEstimator):
         schema = self.model_.schema
         if ids := [site for site in self.ids_ if site in dict(given or {})]:
             raise ValueError(f"{ids[0]!r} holds ids, so it cannot be given.")
-        evidence, pieces, tried, kept = Given.read(schema, given), [], 0, 0
+        evidence, tried, kept = Given.read(schema, given), 0, 0
+        pieces: list[list[Cells]] = []
         while kept < n or not pieces:
             wanted = int(1.05 * (n - kept) * (tried + 1) / (kept + 1))
             size = max(_LEAST_ROWS, min(wanted, _MOST_CELLS // len(schema.sites)))

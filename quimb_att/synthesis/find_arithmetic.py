@@ -32,7 +32,11 @@ def _amounts(table: Table) -> list[int]:
 
 def _whole_rows(table: Table) -> tuple[list[int], np.ndarray]:
     """The amounts with the fewest holes, and their ordinary rows that have none."""
-    holes, whole, places = np.isnan(table.values), np.ones(len(table), bool), []
+    holes, whole, places = (
+        np.isnan(table.values),
+        np.ones(len(table), bool),
+        list[int](),
+    )
     for i in sorted(_amounts(table), key=lambda i: holes[i].sum()):
         if (whole & ~holes[i]).sum() >= min(_WHOLE_ROWS, len(table) / 2):
             whole, places = whole & ~holes[i], [*places, i]

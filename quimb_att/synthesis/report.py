@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -152,5 +152,5 @@ class Report:
         return draw_shares(panels, repr(self).partition("\n")[0])
 
 
-def _worst(distances: Mapping[Hashable, float]) -> list[Hashable]:
+def _worst(distances: Mapping[Any, float]) -> list[Any]:
     return sorted(distances, key=distances.__getitem__, reverse=True)

@@ -71,7 +71,7 @@ def rules(options):
         fake, seconds = timed(lambda: model.fit(real).sample(len(real)))  # noqa: B023
         gap = abs(fake.isna().mean() - (real.isna() | (real == " ")).mean()).max()
         print(
-            f"{name}: {seconds:.0f} s, {len(model.rules_)} rules, holes within {gap:.1%}"
+            f"{name}: {seconds:.0f} s, {len(model.rules_)} rules, holes off {gap:.1%}"
         )
         for rows in (real, fake) * (name == "taxis"):
             time = pd.to_datetime(rows.dropoff) - pd.to_datetime(rows.pickup)
@@ -129,9 +129,9 @@ def prediction(options):
         parts = split(options.data, name)
         both = pd.concat(parts)
         y, n = both.pop(target), len(parts[0])
-        both = both.astype({c: float for c in both.select_dtypes(["number", bool])})
+        both = both.astype(dict.fromkeys(both.select_dtypes(["number", bool]), float))
         both = both.astype(
-            {c: "category" for c in both.select_dtypes(exclude="number")}
+            dict.fromkeys(both.select_dtypes(exclude="number"), "category")
         )
         train, test, truth = both[:n], both[n:], y[n:].to_numpy()
         hidden = test.mask(np.random.default_rng(0).random(test.shape) < 0.3)

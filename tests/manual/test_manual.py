@@ -25,6 +25,9 @@ RESULTS = {
     "gtn_mnist": r"conv-snakes .*'accuracy': (0\.9|1\.0)",
     "gtn_sound": r"Four strings, bond 8, share=sites: .* test (9\d|100)\.",
     "gtn_two_features": r"learned features: test accuracy (9\d|100)\.",
+    "outliers": r"surprise\n22 +petal length",
+    "prediction": r"Whole rows: RMSE 5\d.*, (8[5-9]|9[0-6])% covered",
+    "synthesis": r"100.0% obey: worst texture >= mean texture",
     "phylogeny": r"Born tree: Robinson-Foulds distance [024],",
     "quickstart": r"after training: +(14\.\d+) \(the true model's: 14\.",
     "random_patterns": r"adaptive tree, seed 0: NLL 2\.3",
@@ -88,7 +91,9 @@ def test_the_reference_holds_every_public_name():
         for module, names in lazy.items()
         for name in [*module.__all__, *names]
     }
-    assert public - listed == {"quimb_att.datasets", "quimb_att.search"}
+    assert public - listed == {
+        f"quimb_att.{m}" for m in ("datasets", "search", "synthesis")
+    }
 
 
 def test_each_example_of_an_extension_is_short_and_stands_alone():
