@@ -7,6 +7,7 @@ from typing import Any
 from . import datasets, kernels, search, synthesis  # noqa: F401
 from .born_tree import BornTree
 from .data import Bins, Schema
+from .dmrg import TreeDMRG
 from .drawing import centre_distances, draw_history
 from .inference.amplitudes import amplitude_contraction_tree, amplitude_network
 from .inference.loss import nll_loss
@@ -33,6 +34,7 @@ __all__ = [
     "Record",
     "Schema",
     "TrainingOptions",
+    "TreeDMRG",
     "amplitude_contraction_tree",
     "amplitude_network",
     "centre_distances",

@@ -1,0 +1,236 @@
+"""Ground states on a tree whose shape follows the entanglement."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import quimb.tensor as qtn
+from scipy import sparse
+
+from .backends import hosted
+from .born_tree import BornTree
+from .interop.hamiltonian import Hamiltonian
+from .kernels import serial_blas
+from .limits import Seed, check_bond, check_memory, check_positive
+from .search.blocks import Blocks
+from .search.energy import Energy, energy_variance, mean_energy
+from .search.scores import NAMED_SCORES, Selection
+from .search.walk import Walk
+from .training.history import Budget, TimeUp, progress_bar
+from .training.starts.clustering import cluster
+from .tree.network import build_network, read_state, write_state
+from .tree.random import random_state
+from .tree.rooted import Rooted
+from .tree.state import TreeState
+from .tree.topology import Topology
+from .tree.truncation import Truncation
+
+_FIRST_BOND = 4
+_ITERATIONS = 3
+_POLISH_ITERATIONS = 4
+_TIE = 1e-4
+_RAMP_TOL = 1e-4
+_MOST_SWEEPS = 12
+# A step holds about so many arrays of the size of the merged tensor.
+_MERGED_COPIES = 24
+
+
+def _coupled_topology(ham: Hamiltonian) -> Topology:
+    """The tree that joins the most strongly coupled sites first."""
+    n, strengths = len(ham.sites), abs(ham.coefficients)
+    pairs = [(t, i) for t, product in enumerate(ham.products) for i, _ in product]
+    terms, sites = np.array(pairs, int).reshape(-1, 2).T
+    weights = strengths[terms] / strengths.max(initial=1e-300)
+    members = sparse.csr_array((weights, (terms, sites)), (len(strengths), n))
+    return cluster(sparse.csr_array(members.T @ members).sqrt())
+
+
+def _bonds(bond_dims: Any) -> list[int]:
+    given = [bond_dims] if isinstance(bond_dims, numbers.Number) else list(bond_dims)
+    if not given:
+        raise ValueError("bond_dims is empty.")
+    return [check_bond("bond_dims", bond) for bond in given]
+
+
+class TreeDMRG:
+    """Find a ground state by two-site sweeps, on a tree that rewires as it goes.
+
+    At each bond, the least entangled of the three pairings stays.
+
+    Parameters
+    ----------
+    ham : dict, LocalHam or MatrixProductOperator
+        A dictionary maps a site, or a tuple of any sites, to a matrix. The sum must be
+        Hermitian.
+    bond_dims : int or sequence of int
+        The largest bond. A sequence gives one for each sweep, and its last goes on.
+    p0 : BornTree, MPS or other loop-free network, optional
+        The start, which is not changed. By default it is random, on the tree that joins
+        the most strongly coupled sites first.
+    rewire : bool
+        Whether the structure may change.
+    seed : int or numpy.random.Generator, optional
+
+    Attributes
+    ----------
+    energies : list of float
+        After each sweep.
+    stop_reason : {"converged", "max_sweeps", "max_time", "interrupt"}
+        Why the last ``solve`` ended.
+    """
+
+    def __init__(
+        self,
+        ham: Any,
+        *,
+        bond_dims: int | Sequence[int],
+        p0: qtn.TensorNetwork | None = None,
+        rewire: bool = True,
+        seed: Seed = None,
+    ) -> None:
+        self._bonds, self._rng = _bonds(bond_dims), np.random.default_rng(seed)
+        start = None if p0 is None else BornTree.from_tn(p0)
+        known = (
+            {s: start.ind_size(start.site_ind(s)) for s in start.sites} if start else {}
+        )
+        self._ham = ham = Hamiltonian.read(ham, known)
+        if start is None:
+            if len(self._bonds) == 1:
+                ramp = (_FIRST_BOND << k for k in itertools.count())
+                self._ramp = [*itertools.takewhile(lambda b: b < self._bonds[0], ramp)]
+            first = [*self._ramp, *self._bonds][0]
+            dtype, topology = ham.coefficients.dtype, _coupled_topology(ham)
+            state = random_state(topology, ham.sizes, first, dtype, self._rng)
+            start = BornTree._adopt(build_network(state, ham.sites))
+        state = read_state(start, hosted)
+        state = state.astype(np.result_type(state.dtype, ham.coefficients.dtype))
+        self._blocks, self._like, self.rewire = Blocks(ham), start, rewire
+        self._best, self._lowest = state.normalised(), np.inf
+        self.energies: list[float] = []
+        self.stop_reason: str | None = None
+
+    _ramp: Sequence[int] = ()
+
+    def _energy_of(self, state: TreeState) -> float:
+        return self._ham.constant + mean_energy(self._blocks, Rooted.from_state(state))
+
+    @property
+    def state(self) -> BornTree:
+        """A copy of the state with the lowest energy so far. It has norm one."""
+        tn = self._like.copy()
+        write_state(tn, self._best)
+        return tn
+
+    @property
+    def energy(self) -> float:
+        """The exact energy of ``state``."""
+        return self._energy_of(self._best)
+
+    @property
+    def variance(self) -> float:
+        """The exact ``<H**2> - <H>**2`` of ``state``, which is 0 in an eigenstate."""
+        return energy_variance(self._blocks, Rooted.from_state(self._best))
+
+    def _sweep(self, walk: Walk, objective: Energy, budget: Budget) -> None:
+        selection = None
+        if self.rewire and not objective.polishing:
+            selection = Selection(NAMED_SCORES["entropy"], _TIE, screen=True)
+        walk.begin(objective)
+        while True:
+            budget.check_time()
+            walk.step(selection)
+            if not walk.waiting:
+                return
+
+    def _consider(self, state: TreeState, bond: int) -> float:
+        state = state.salvaged().normalised()
+        energy = self._energy_of(state)
+        if energy < self._lowest or self._best.max_bond > bond >= state.max_bond:
+            self._best, self._lowest = state, energy
+        return energy
+
+    def _stages(self, tol: float) -> Iterator[tuple[int, bool, float, int]]:
+        """Each stage's bond, whether it polishes, its tolerance and its most sweeps."""
+        for bond in self._ramp:
+            yield bond, False, max(tol, _RAMP_TOL), _MOST_SWEEPS
+        for bond in self._bonds[:-1]:
+            yield bond, False, tol, 1
+        self._ramp, self._bonds = (), self._bonds[-1:]
+        yield self._bonds[0], False, tol, _MOST_SWEEPS
+        yield self._bonds[0], True, tol, _MOST_SWEEPS
+
+    def _run(self, walk: Walk, tol: float, budget: Budget) -> Iterator[float]:
+        """The energy after each sweep, until that has converged."""
+        scale = float(np.linalg.norm(self._ham.coefficients)) or 1.0
+        last = np.inf
+        for bond, polishing, own, most in self._stages(tol):
+            limits = Truncation(bond, seed=self._rng)
+            iterations = _POLISH_ITERATIONS if polishing else _ITERATIONS
+            residual = 0.03 * scale * (own / len(self._ham.sites)) ** 0.5
+            objective = Energy(self._blocks, limits, iterations, residual, polishing)
+            for _ in range(most):
+                if budget.spent:
+                    raise TimeUp
+                self._sweep(walk, objective, budget)
+                budget.count_sweep()
+                yield (energy := self._consider(walk.state, bond))
+                gain, last = last - energy, energy
+                if gain < own * max(scale, abs(energy - self._ham.constant)):
+                    break
+
+    def solve(
+        self,
+        tol: float = 1e-8,
+        *,
+        bond_dims: int | Sequence[int] | None = None,
+        max_sweeps: int | None = None,
+        max_time: float | None = None,
+        progbar: bool | None = None,
+    ) -> bool:
+        """Sweep until the energy has converged, and return whether it has.
+
+        A second call goes on from the first. Ctrl-C ends it early, and keeps its
+        progress.
+
+        Parameters
+        ----------
+        tol : float
+            It has converged once a sweep gains less than this share of the energy.
+        bond_dims : int or sequence of int, optional
+            In place of those given before.
+        max_sweeps : int, optional
+        max_time : float, optional
+            In seconds.
+        progbar : bool, optional
+            By default it shows in a terminal or a notebook.
+        """
+        tol, budget = check_positive("tol", tol), Budget(max_sweeps, max_time)
+        bonds = self._bonds if bond_dims is None else _bonds(bond_dims)
+        sizes = np.sort(self._ham.sizes).astype(float)
+        entries = min(max(*bonds, sizes[-1]) ** 4, sizes[-64:].prod())
+        size = _MERGED_COPIES * self._best.dtype.itemsize * entries
+        check_memory(size, f"A sweep at bond {max(bonds)}", "Use a smaller bond.")
+        self._bonds = bonds
+        self._ramp = [bond for bond in self._ramp if bond < bonds[0]]
+        walk = Walk(self._best.copy(), self._rng)
+        with (
+            progress_bar(progbar, total=max_sweeps, unit="sweep") as bar,
+            serial_blas(),
+        ):
+            try:
+                for energy in self._run(walk, tol, budget):
+                    self.energies.append(energy)
+                    bar.set_postfix({"energy": f"{energy:.12g}"}, refresh=False)
+                    bar.update()
+                self.stop_reason = "converged"
+            except TimeUp:
+                self.stop_reason = budget.verdict
+            except KeyboardInterrupt:
+                self.stop_reason = "interrupt"
+            if self.stop_reason in ("max_time", "interrupt"):
+                self._consider(walk.state, bonds[-1])
+        return self.stop_reason == "converged"
