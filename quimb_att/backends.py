@@ -1,19 +1,17 @@
 """Arrays of NumPy, torch and jax: what autoray does not do for us."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import autoray as ar
 import numpy as np
 from numpy.typing import DTypeLike
 
-Array: TypeAlias = np.ndarray
+type Array = np.ndarray
 """An array of any backend. It is typed as NumPy's, whose interface autoray gives it."""
 
 DEVICE_TYPES = {"cuda"}
@@ -80,7 +78,7 @@ def _has_doubles(device: object) -> bool:
     torch = sys.modules["torch"]
     try:
         torch.zeros((), dtype=torch.float64, device=device)
-    except (TypeError, RuntimeError):
+    except TypeError, RuntimeError:
         return False
     return True
 

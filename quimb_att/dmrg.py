@@ -1,7 +1,5 @@
 """Ground states on a tree whose shape follows the entanglement."""
 
-from __future__ import annotations
-
 import itertools
 import numbers
 from collections.abc import Iterator, Sequence

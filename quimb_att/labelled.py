@@ -1,7 +1,5 @@
 """A query's tables as pandas objects, with the columns' own names and values."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

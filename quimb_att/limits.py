@@ -1,7 +1,5 @@
 """Sizes past which a request is refused before anything is allocated."""
 
-from __future__ import annotations
-
 import numbers
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A weighted sum of trees with different structures."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections.abc import Callable, Hashable, Iterable

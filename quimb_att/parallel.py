@@ -1,18 +1,14 @@
 """Hand jobs to the user's executor, or to a pool of our own."""
 
-from __future__ import annotations
-
 import functools
 import numbers
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from typing import TypeVar
 
 from cotengra.parallel import choose_default_num_workers, get_pool
 
-Result = TypeVar("Result")
 Parallel = Executor | int | str | None
 """An executor or a Dask client, a number of processes, True, or cotengra's name."""
 
@@ -59,7 +55,7 @@ def executor_for(parallel: Parallel) -> Executor | None:
     return parallel
 
 
-def results(
+def results[Result](
     jobs: Iterable[Callable[[], Result]], executor: Executor | None
 ) -> Iterator[Result]:
     """Each job's result, in order. With no executor they run here, one by one."""

@@ -1,7 +1,5 @@
 """The exact queries, on the user's own columns and values."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping
@@ -268,7 +266,7 @@ class Queries:
             for i, column in enumerate(schema.columns)
         ]
         sizes = [1 if i in states else size for i, size in enumerate(schema.sizes)]
-        gains = list(map(Options.gains, options, sizes))
+        gains = list(map(Options.gains, options, sizes, strict=True))
         forest = self._within(evidence).allowing(states)
         codes, scores, ceiling = forest.likeliest(k, states, gains, seconds)
         columns, scores = best_values(options, codes, scores, k)

@@ -341,7 +341,7 @@ class Binned(Column):
         values = self.scale.cells(ends).to_numpy().tolist()
         if self.clock == "utc":
             values = [value.replace(tzinfo=dt.UTC) for value in values]
-        return list(map(Interval, values[::2], values[1::2]))
+        return list(map(Interval, values[::2], values[1::2], strict=True))
 
     @property
     def _piece_bins(self) -> np.ndarray:

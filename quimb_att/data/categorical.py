@@ -41,7 +41,7 @@ class Categorical(Column):
     numeric: bool = False
 
     @classmethod
-    def stated(cls, levels: Sequence[Hashable], numeric: bool = False) -> "Categorical":
+    def stated(cls, levels: Sequence[Hashable], numeric: bool = False) -> Categorical:
         """Give every label a state of its own."""
         n = len(levels)
         return cls(tuple(levels), tuple(range(n)), (1.0,) * n, numeric)
@@ -49,7 +49,7 @@ class Categorical(Column):
     @classmethod
     def fit(
         cls, levels: Sequence[Hashable], counts: np.ndarray, most: int
-    ) -> "Categorical":
+    ) -> Categorical:
         """Give the commonest labels a state each, and the rest one between them.
 
         There are at most ``most`` states. One row shows no relation, so past a few

@@ -58,12 +58,12 @@ class Cells(NamedTuple):
     exact: bool = False
 
     @classmethod
-    def full(cls, values: np.ndarray, **fields: Any) -> "Cells":
+    def full(cls, values: np.ndarray, **fields: Any) -> Cells:
         """Return cells with no holes and no name, as a model makes them."""
         return cls(None, values, np.zeros(len(values), bool), **fields)
 
     @classmethod
-    def joined(cls, parts: Sequence["Cells"]) -> "Cells":
+    def joined(cls, parts: Sequence[Cells]) -> Cells:
         """Return cells of one kind, end to end."""
         values = np.concatenate([part.values for part in parts])
         return parts[0]._replace(
@@ -85,10 +85,10 @@ class Cells(NamedTuple):
         """The number of cells that hold each of ``levels``."""
         return np.bincount(self.seen, minlength=len(self.levels or ()))
 
-    def taking(self, rows: np.ndarray) -> "Cells":
+    def taking(self, rows: np.ndarray) -> Cells:
         return self._replace(values=self.values[rows], holes=self.holes[rows])
 
-    def filled_in(self) -> "Cells":
+    def filled_in(self) -> Cells:
         """Return the cells with each hole as the value that it hides, if any."""
         return (
             self
@@ -102,7 +102,7 @@ class Cells(NamedTuple):
         value = self.taking(np.array([row]))
         return cell_error(row, self.site, f"{show(value.to_numpy()[0])} {cause}")
 
-    def factorized(self) -> "Cells":
+    def factorized(self) -> Cells:
         """Return the cells as labels: positions among their distinct values."""
         if self.levels is not None:
             return self
@@ -110,7 +110,7 @@ class Cells(NamedTuple):
         levels = Cells.full(distinct, clock=self.clock).to_numpy().tolist()
         return Cells(self.site, index, self.holes, tuple(levels))
 
-    def parsed(self, read: Callable[[str], object]) -> "Cells":
+    def parsed(self, read: Callable[[str], object]) -> Cells:
         """Return the cells with text replaced by what ``read`` makes of it, if any."""
         if self.levels is None:
             return self
@@ -128,7 +128,7 @@ class Cells(NamedTuple):
             return cells._replace(values=cells.values.astype(float))
         return cells
 
-    def as_numbers(self) -> "Cells":
+    def as_numbers(self) -> Cells:
         """Return the cells as numbers, or refuse the first that is not one."""
         cells = self.parsed(text.read_number)
         if cells.levels is None:
@@ -144,7 +144,7 @@ class Cells(NamedTuple):
         numbers = np.array(cells.levels, float)[cells.values]
         return from_numbers(self.site, numbers, self.holes)
 
-    def as_times(self) -> "Cells":
+    def as_times(self) -> Cells:
         """Return the cells with ISO 8601 text as times, or refuse any other label."""
         cells = self.parsed(text.read_time)
         if cells.levels is not None:
@@ -156,7 +156,7 @@ class Cells(NamedTuple):
             )
         return cells
 
-    def written(self) -> "Cells":
+    def written(self) -> Cells:
         """Return times as text, if they have a layout."""
         if self.layout is None:
             return self

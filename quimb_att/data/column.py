@@ -94,7 +94,7 @@ class Column(ABC):
         """Refuse evidence that lies wholly `far`."""
 
     @abstractmethod
-    def within(self, site: Hashable, event: Event) -> tuple[np.ndarray, "Column"]:
+    def within(self, site: Hashable, event: Event) -> tuple[np.ndarray, Column]:
         """Return each state's probability of ``event``, and the column given it."""
 
     @abstractmethod

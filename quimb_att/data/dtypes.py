@@ -56,10 +56,10 @@ class Dtype:
     args: tuple[Any, ...] = ()
     pandas: str | None = None
     arrow: str | None = None
-    inner: "Dtype | None" = None
+    inner: Dtype | None = None
 
     @classmethod
-    def of_narwhals(cls, dtype: DType, pandas: str | None = None) -> "Dtype":
+    def of_narwhals(cls, dtype: DType, pandas: str | None = None) -> Dtype:
         """Return a type that narwhals describes. An unusual one is ``"Object"``."""
         name = type(dtype).__name__
         if name not in NAMES:
@@ -69,7 +69,7 @@ class Dtype:
         return cls(name, tuple(getattr(dtype, "categories", args)), pandas)
 
     @classmethod
-    def of_pandas(cls, series: "pd.Series") -> "Dtype":
+    def of_pandas(cls, series: pd.Series) -> Dtype:
         """Return the type of a pandas column that is not backed by Arrow."""
         import pandas as pd
 
@@ -104,7 +104,7 @@ class Dtype:
         return cls.of_narwhals(dtype, name)
 
     @property
-    def dense(self) -> "Dtype":
+    def dense(self) -> Dtype:
         """The type of a sparse column's values, or else this type."""
         return self.inner if self.inner and self.name == "Sparse" else self
 
@@ -123,7 +123,7 @@ class Dtype:
             return widened(kind, cells.values, cells.exact) == kind
         return own.name in LONG_NUMBERS
 
-    def replacement(self, cells: Cells) -> "Dtype":
+    def replacement(self, cells: Cells) -> Dtype:
         """Return the usual type for these values and any numbers of this type."""
         if cells.levels is None and cells.clock is None:
             own = _IN_NUMPY.get(self.dense.name, cells.values.dtype)
@@ -132,7 +132,7 @@ class Dtype:
                 return Dtype(NUMPY_NAMES[wider], (), self.pandas and wider)
         return Dtype("Object", (), self.pandas and "object")
 
-    def including(self, cells: Cells) -> "Dtype":
+    def including(self, cells: Cells) -> Dtype:
         """Return the type with these values among its categories, if it lists them."""
         if self.name != "Enum" and self.pandas != "category":
             return self

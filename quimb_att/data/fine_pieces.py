@@ -32,7 +32,7 @@ class Pieces(NamedTuple):
     def holding(self, values: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, values, side="right") - 1
 
-    def cut_at(self, cuts: np.ndarray) -> tuple["Pieces", np.ndarray]:
+    def cut_at(self, cuts: np.ndarray) -> tuple[Pieces, np.ndarray]:
         """The same density on more pieces, and each one's old piece."""
         edges = np.union1d(self.edges, cuts)
         old = self.holding(edges[:-1])

@@ -58,7 +58,7 @@ class Given:
     @classmethod
     def read(
         cls, schema: Schema, given: Any, as_sets: bool = False, far: bool = False
-    ) -> "Given":
+    ) -> Given:
         """Check a mapping from sites to evidence.
 
         With ``as_sets``, one value is a set too. With ``far``, evidence may lie far

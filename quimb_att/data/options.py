@@ -20,7 +20,7 @@ class Options(NamedTuple):
     logs: np.ndarray
 
     @classmethod
-    def of(cls, column: Column, count: int) -> "Options":
+    def of(cls, column: Column, count: int) -> Options:
         cells = column.options(count)
         states, logs = encode_cells(column, cells, "score")
         # A column that training never showed has no code.

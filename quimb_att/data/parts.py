@@ -19,14 +19,14 @@ class Parts(NamedTuple):
     weights: np.ndarray
 
     @classmethod
-    def joined(cls, pieces: list["Parts"]) -> "Parts":
+    def joined(cls, pieces: list[Parts]) -> Parts:
         parts = cls(*map(np.concatenate, zip(*pieces, strict=True)))
         return parts.taking(np.argsort(parts.starts, kind="stable"))
 
-    def taking(self, which: np.ndarray) -> "Parts":
+    def taking(self, which: np.ndarray) -> Parts:
         return Parts(*(array[which] for array in self))
 
-    def between(self, low: float, high: float) -> "Parts":
+    def between(self, low: float, high: float) -> Parts:
         """What lies in ``low <= x < high``, with its share of the weights."""
         starts = np.maximum(self.starts, low)
         widths = np.minimum(self.starts + self.widths, high) - starts

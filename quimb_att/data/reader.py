@@ -74,7 +74,7 @@ class _Place(NamedTuple):
     checksum: int
 
     @classmethod
-    def of(cls, array: Any) -> "_Place | None":
+    def of(cls, array: Any) -> _Place | None:
         mapped = array
         while isinstance(getattr(mapped, "base", None), np.ndarray):
             mapped = mapped.base

@@ -59,7 +59,7 @@ class Schema:
     @classmethod
     def infer(
         cls, data: object, *, columns: Specs = None, missing: Any = "sum"
-    ) -> "Schema":
+    ) -> Schema:
         """Decide how to read each column of ``data``.
 
         Parameters
@@ -79,7 +79,7 @@ class Schema:
         valued = valued_sites(missing, schema.sites + schema.ignored)
         return schema._with_holes(data, valued) if valued else schema
 
-    def _with_holes(self, data: object, sites: Collection[Hashable]) -> "Schema":
+    def _with_holes(self, data: object, sites: Collection[Hashable]) -> Schema:
         array = plain_array(data)
         pieces = [data] if array is None else (array[r] for r in spans(*array.shape))
         counts, rows = np.zeros(len(self.sites)), 0
@@ -97,7 +97,7 @@ class Schema:
         return replace(self, columns=columns, form="float64" if whole else self.form)
 
     @classmethod
-    def _infer(cls, data: object, columns: Specs) -> "Schema":
+    def _infer(cls, data: object, columns: Specs) -> Schema:
         if Frame.accepts(data):
             frame = Frame(data)
             read, dtypes = frame_columns(frame, columns)
@@ -110,7 +110,7 @@ class Schema:
         return cls._infer_from_array(data, columns)
 
     @classmethod
-    def _infer_from_array(cls, data: object, columns: Specs) -> "Schema":
+    def _infer_from_array(cls, data: object, columns: Specs) -> Schema:
         matrix = Matrix(data)
         found = tuple(matrix_columns(matrix, columns))
         labels = (c.labels() for c in set(found) if not c.is_quantity)
@@ -118,7 +118,7 @@ class Schema:
         return cls(tuple(matrix.sites), found, dtype.name)
 
     @classmethod
-    def _infer_from_sample(cls, array: np.ndarray, columns: Specs) -> "Schema":
+    def _infer_from_sample(cls, array: np.ndarray, columns: Specs) -> Schema:
         """Read random rows, and any others that hold a value which those lack."""
         size = _SAMPLED_PIECES * piece_rows(array.shape[1]) // 2
         rows = np.sort(np.random.default_rng(0).choice(len(array), size, replace=False))
@@ -150,7 +150,7 @@ class Schema:
         return np.setdiff1d(span.start + np.concatenate([known[:0], *found]), known)
 
     @classmethod
-    def plain(cls, sites: Iterable[Hashable], sizes: Iterable[int]) -> "Schema":
+    def plain(cls, sites: Iterable[Hashable], sizes: Iterable[int]) -> Schema:
         """Make the schema in which a value is the physical index.
 
         Where every site has two states, it also reads data of -1 and +1.
@@ -211,7 +211,7 @@ class Schema:
         """Whether the data may be bits or spins, as for a plain tree of qubits."""
         return self.form is None and set(self.sizes) == {2}
 
-    def settled(self, array: np.ndarray) -> "Schema":
+    def settled(self, array: np.ndarray) -> Schema:
         """Decide between bits and spins on all of ``array``, so that pieces agree."""
         if not self._takes_either:
             return self
@@ -411,7 +411,7 @@ class Schema:
         """Return the position of ``site``, or raise ValueError naming the nearest."""
         try:
             return self._positions[site]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             if (position := find_name(site, self.sites)) < 0:
                 raise unknown_site(site, self.sites) from None
         return position
@@ -449,6 +449,6 @@ class Schema:
         return {name: serial.dump(getattr(self, name)) for name in serial.FIELDS}
 
     @classmethod
-    def from_json(cls, data: Any) -> "Schema":
+    def from_json(cls, data: Any) -> Schema:
         """Rebuild a schema from :meth:`to_json`, or raise ValueError."""
         return cls(**serial.load_fields(data))

@@ -48,7 +48,7 @@ class Scale(NamedTuple):
     decimals: int = 0
 
     @classmethod
-    def of(cls, cells: Cells, stepped: bool) -> "Scale":
+    def of(cls, cells: Cells, stepped: bool) -> Scale:
         """The largest step that the cells keep. Times are always ``stepped``."""
         seen = cells.seen
         if cells.clock in CLOCKS and cells.layout != MONTHS:

@@ -37,7 +37,10 @@ def of_range(scale: Scale, read: Read, site: Hashable, low: Any, high: Any) -> S
     last = math.inf if high in (None, math.inf) else _in_steps(scale, read(high))
     if scale.clock in ("date", "datetime") and isinstance(high, str):
         # As in pandas, a day or a month that is written out is included whole.
-        after = (np.array([high.strip()], "M8") + 1).astype("M8[us]")
+        last = np.array([high.strip()], "M8")
+        after = (last + np.timedelta64(1, np.datetime_data(last.dtype))).astype(
+            "M8[us]"
+        )
         last = float(scale.counted(after.view(np.int64) - 1)[0])
     if first > last:
         raise ValueError(
@@ -56,7 +59,7 @@ class Stretches:
     spans: tuple[Stretch, ...]
 
     @classmethod
-    def of(cls, scale: Scale, spans: Iterable[Stretch]) -> "Stretches":
+    def of(cls, scale: Scale, spans: Iterable[Stretch]) -> Stretches:
         return cls(scale, tuple(sorted(set(spans))))
 
     def _is_point(self, low: float, high: float) -> bool:

@@ -113,7 +113,9 @@ def write_times(microseconds: np.ndarray, layout: str) -> list[str]:
     clock, zone = _split_zone(layout)
     example = read_time(f"2000-01-01T00:00{zone}")
     assert isinstance(example, dt.datetime)
-    local = microseconds.astype("M8[us]") + np.timedelta64(example.utcoffset() or 0)
+    local = microseconds.astype("M8[us]") + np.timedelta64(
+        example.utcoffset() or 0, "us"
+    )
     marks, width = str.maketrans({"T": clock[10:11], ".": clock[19:20]}), len(clock)
     texts = np.datetime_as_string(local).tolist()
     return [text.translate(marks)[:width].ljust(width, "0") + zone for text in texts]

@@ -1,7 +1,5 @@
 """Where a tree's tensors and sites go on the page."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

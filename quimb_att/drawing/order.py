@@ -1,7 +1,5 @@
 """An order of the leaves that the tree allows, with related ones side by side."""
 
-from __future__ import annotations
-
 import functools
 from collections import deque
 

@@ -1,7 +1,5 @@
 """The general model as pure functions, for any backend."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass

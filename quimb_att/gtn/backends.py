@@ -1,7 +1,5 @@
 """Optional backends, and the few operations that autoray does not translate."""
 
-from __future__ import annotations
-
 import functools
 import importlib
 import sys

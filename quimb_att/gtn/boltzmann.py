@@ -1,7 +1,5 @@
 """Restricted Boltzmann machines: three tensor-network forms, and a classifier."""
 
-from __future__ import annotations
-
 import itertools
 from dataclasses import dataclass
 from typing import ClassVar

@@ -1,7 +1,5 @@
 """What the scikit-learn classifiers share: checks and fitting."""
 
-from __future__ import annotations
-
 import dataclasses
 import inspect
 import math

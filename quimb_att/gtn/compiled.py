@@ -7,8 +7,6 @@ The arguments are those of :func:`quimb_att.gtn.sweep.sweep`. Within a block,
 outer product, is ``(dim * bond, block)``. ``d_x`` is the loss's derivative by ``x``.
 """
 
-from __future__ import annotations
-
 import functools
 
 import numba

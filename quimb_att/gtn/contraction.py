@@ -1,11 +1,8 @@
 """Contractions along cotengra's paths that cannot lose a term to underflow."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
 
 import cotengra as ctg
 import numpy as np
@@ -13,7 +10,7 @@ from cotengra.contract import einsum
 from scipy.special import logsumexp
 
 Term = tuple[str, ...]
-Optimize: TypeAlias = str | ctg.oe.PathOptimizer
+type Optimize = str | ctg.oe.PathOptimizer
 _LEAST_PRODUCT = 1e-290
 
 

@@ -1,7 +1,5 @@
 """A head of any geometry, taken from the user's own quimb network."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections import defaultdict

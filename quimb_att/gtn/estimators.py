@@ -1,7 +1,5 @@
 """scikit-learn classifiers. They are dataclasses, so each setting is listed once."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass
 
 from . import layouts

@@ -1,7 +1,5 @@
 """Feature maps: from each input to the vector that tensors read."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator

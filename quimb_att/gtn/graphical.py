@@ -1,7 +1,5 @@
 """Discrete graphical models as quimb networks, with exact inference."""
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Hashable, Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """Check inputs and labels, and find the scale of the data."""
 
-from __future__ import annotations
-
 import numbers
 import reprlib
 from collections.abc import Hashable, Iterable

@@ -5,8 +5,6 @@ an array ``(sites, dim, rows)``. A tensor that reads it is ``A[0] + sum_k z[k] A
 so with ``A[0]`` near the identity and the rest small, long products start stable.
 """
 
-from __future__ import annotations
-
 import math
 import numbers
 from collections.abc import Callable

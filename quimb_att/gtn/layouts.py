@@ -4,8 +4,6 @@ Every function passes its other options, such as ``features``, ``channels`` and
 ``seed``, on to `GTN`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The generalized tensor network that users hold."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """A generalized tensor network as a layer of a torch network."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

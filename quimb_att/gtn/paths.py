@@ -1,7 +1,5 @@
 """The routes that strings take through a line or grid of sites."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

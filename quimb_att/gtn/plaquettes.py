@@ -1,7 +1,5 @@
 """Entangled plaquette states, and the linear layer that can follow them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """The settings of training, and the record that it leaves."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

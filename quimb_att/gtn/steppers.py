@@ -1,7 +1,5 @@
 """One optimiser step under torch or jax, behind one interface."""
 
-from __future__ import annotations
-
 import importlib.util
 
 import autoray as ar

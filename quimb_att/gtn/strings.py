@@ -1,7 +1,5 @@
 """String-bond states: a product of matrix product states over copied inputs."""
 
-from __future__ import annotations
-
 import functools
 import math
 from dataclasses import dataclass

@@ -4,8 +4,6 @@
 :func:`sweep` swaps in the compiled kernel for NumPy and CPU torch arrays.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any

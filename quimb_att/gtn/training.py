@@ -1,7 +1,5 @@
 """Minibatch training with a validation stop."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable

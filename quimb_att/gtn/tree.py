@@ -1,7 +1,5 @@
 """A classifier on a binary tree, such as one that a BornTree has learned."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Collect a model's tensors into a quimb network."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """The amplitudes of many rows as one quimb network, and its contraction order."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import cotengra as ctg

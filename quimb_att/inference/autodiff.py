@@ -5,8 +5,6 @@ constant under differentiation, which is exact because the result is
 homogeneous in it.
 """
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -6,8 +6,6 @@ whose slots count from 1 so that 0 can mean none. Consecutive levels padded to o
 width form a *stage*, which jax compiles as a single loop.
 """
 
-from __future__ import annotations
-
 import functools
 from collections import Counter, defaultdict
 from dataclasses import dataclass

@@ -6,8 +6,6 @@ The sum over all settings would do, and is the marginal. A join is far tighter: 
 independent sites it is the maximum.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,9 +1,6 @@
 """Run a query over rows in pieces that fit the cache, on all cores."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,14 +8,13 @@ from ..backends import Array, on_host
 from ..kernels import map_threads
 from ..kernels.cpu.panels import BLOCK
 
-Result = TypeVar("Result")
 _CHUNK_BYTES = 1 << 26
 _MOST_BYTES = 1 << 29
 _DEVICE_CHUNK_BYTES = 1 << 31
 _MOST_ROWS = 4096
 
 
-def over_chunks(
+def over_chunks[Result](
     function: Callable[[slice], Result], rows: int, row_bytes: int, like: Array
 ) -> list[Result]:
     """Call ``function`` on slices of rows, each of which needs ``row_bytes``.

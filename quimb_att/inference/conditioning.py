@@ -5,8 +5,6 @@ This cuts the sites down to their states instead, and makes the tree canonical a
 which takes about a hundred times as long for each row.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 

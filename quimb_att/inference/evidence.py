@@ -3,8 +3,6 @@
 Densities square rounding errors, so all this is in double precision.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import partial
 from typing import Any

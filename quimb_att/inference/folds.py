@@ -4,8 +4,6 @@ A *link* is a tensor with one site and two bonds. A few links in a row multiply,
 whatever the data, into one *fold*: a link whose site has their joint states.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Queries on states, for a weighted sum of trees. One tree is a case of it."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Redraw missing cells one at a time, with vectors in place of densities."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from typing import Any
 
@@ -29,7 +27,7 @@ class _Passes:
         for _ in range(2):
             trampoline(self._visit(rooted.top, rooted.ones(1, states.shape[1])))
 
-    def _visit(self, edge: int, above: Array) -> Generator[Any, None, None]:
+    def _visit(self, edge: int, above: Array) -> Generator[Any]:
         rooted, states, up = self.rooted, self.states, self.up
         if edge < rooted.n_leaves:
             holes, uniforms = self.holes[edge] > 0, self.rng.random(above.shape[1:])

@@ -1,7 +1,5 @@
 """Mutual information across bonds and between sites."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Sequence
 

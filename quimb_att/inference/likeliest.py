@@ -3,8 +3,6 @@
 Max-product does not apply, since a bond is summed before the amplitude is squared.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple

@@ -1,9 +1,6 @@
 """Log-probabilities, posteriors and completions of rows of states."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import numpy as np
 
@@ -16,11 +13,10 @@ from .conditioning import conditioned
 from .evidence import Evidence, double, refuse_impossible, row_bytes
 from .sampling import sample
 
-Result = TypeVar("Result")
 _FEW_ROWS = 256
 
 
-def _with_evidence(
+def _with_evidence[Result](
     rooted: Rooted,
     codes: np.ndarray,
     answer: Callable[[Evidence, slice], Result],

@@ -1,7 +1,5 @@
 """The negative log-likelihood as a differentiable function of a tree."""
 
-from __future__ import annotations
-
 import numbers
 from collections.abc import Sequence
 from typing import Any

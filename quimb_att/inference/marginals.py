@@ -1,7 +1,5 @@
 """Probability tables over a few sites, and over every pair."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence

@@ -5,8 +5,6 @@ the identity, because the tensors are isometries. Only the others need a density
 costs a power of the bond more. So each tensor takes its rows in groups of one kind.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import autoray as ar

@@ -5,8 +5,6 @@ sampled from the vector that remains. The index is then forgotten, and the right
 subtree is conditioned on what the left one showed. Isometries make it exact.
 """
 
-from __future__ import annotations
-
 from collections.abc import Generator, Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A network's canonical form, reused while its arrays hold the same bytes."""
 
-from __future__ import annotations
-
 import dataclasses
 import operator
 import weakref
@@ -60,7 +58,7 @@ def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
         known
         and known.frozen
         and known.form[0] is layout
-        and all(map(operator.is_, known.frozen, originals))
+        and all(map(operator.is_, known.frozen, originals, strict=True))
     ):
         return known.rooted
     arrays = resident(originals)

@@ -1,7 +1,5 @@
 """How low a row's log-probability is, beside those of rows with the same holes."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

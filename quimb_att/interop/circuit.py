@@ -1,7 +1,5 @@
 """A quantum circuit that prepares a tree's state."""
 
-from __future__ import annotations
-
 import numpy as np
 import quimb.tensor as qtn
 

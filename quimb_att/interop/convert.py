@@ -1,7 +1,5 @@
 """Trees from other quimb networks."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

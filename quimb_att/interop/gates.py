@@ -1,7 +1,5 @@
 """Carry indices along a tree's bonds: for distant gates, and for one site a tensor."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Hashable, Sequence

@@ -1,7 +1,5 @@
 """Inherited quimb methods that need a precaution on a tree, or cannot work on it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """Any of quimb's Hamiltonians, as a sum of products of one-site operators."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -57,13 +55,7 @@ def _in_basis(tensor: np.ndarray, out: int, into: int) -> np.ndarray:
 
 
 def _dense(operator: Any, where: object) -> np.ndarray:
-    array = to_host(
-        operator.toarray()
-        if hasattr(operator, "toarray")
-        else np.asarray(operator)
-        if isinstance(operator, list)
-        else operator
-    )
+    array = to_host(operator.toarray() if hasattr(operator, "toarray") else operator)
     if array.dtype.kind not in "biufc" or not np.isfinite(array).all():
         raise ValueError(f"The term on {where} must hold finite numbers.")
     return array.astype(np.result_type(array.dtype, float))
@@ -155,7 +147,7 @@ def _ordered(sites: set[Any]) -> tuple[Hashable, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Hamiltonian:
-    """``constant + sum(coefficients[t] * products[t])``, on sites of these ``sizes``."""
+    """``constant + sum(coefficients[t] * products[t])``, on sites of ``sizes``."""
 
     sites: tuple[Hashable, ...]
     sizes: tuple[int, ...]

@@ -1,7 +1,5 @@
 """A tree as a matrix product state."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 
 import autoray as ar

@@ -1,7 +1,5 @@
 """The move's three steps as public operators, on quimb tensors of any backend."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -5,8 +5,6 @@ placeholders. jax compares skeletons with ``==``, which for quimb means identity
 so every call would compile again and no two trees could be mapped together.
 """
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable
 from typing import Any, Self

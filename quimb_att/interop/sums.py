@@ -1,7 +1,5 @@
 """The sum of two trees."""
 
-from __future__ import annotations
-
 import autoray as ar
 import numpy as np
 import quimb.tensor as qtn

@@ -5,8 +5,6 @@ none, so the inherited methods that count on it are corrected here, or refused
 in `GuardedVector`.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections.abc import Hashable

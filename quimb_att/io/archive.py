@@ -4,8 +4,6 @@ The file is an uncompressed zip of ``header.json`` and one ``.npy`` member an
 array, so ``numpy.load`` opens it too. Every member carries a checksum.
 """
 
-from __future__ import annotations
-
 import io
 import json
 import math

@@ -1,7 +1,5 @@
 """Saving for the scikit-learn estimators. Only they import this, and scikit-learn."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator

@@ -1,7 +1,5 @@
 """An estimator's parameters as JSON: containers around the values of `serial`."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Set
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The kinds of model that a file can hold, and the one way to save and load them."""
 
-from __future__ import annotations
-
 import pkgutil
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """A tree as a JSON header and three arrays, and back."""
 
-from __future__ import annotations
-
 import math
 import re
 import string

@@ -6,7 +6,6 @@ backend's in ``portable``.
 """
 
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import numpy as np
 
@@ -21,11 +20,8 @@ from .portable.one_tensor import inner, one_hot
 from .program import Moments, Program, Step, size_class
 from .threads import map_threads, serial_blas
 
-_Arguments = ParamSpec("_Arguments")
-_Result = TypeVar("_Result")
 
-
-def _either(
+def _either[**Arguments, Result](
     compiled: Callable[_Arguments, _Result], expression: Callable[..., _Result]
 ) -> Callable[_Arguments, _Result]:
     """A kernel that takes the form which suits its first argument."""

@@ -1,19 +1,15 @@
 """The decorators that compile kernels, and the cache that keeps the results."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import importlib
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from numba.core import caching
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 COMPILED: bool = not numba.config.DISABLE_JIT
 """If false, callers take array expressions: intrinsics cannot be interpreted."""
@@ -46,7 +42,9 @@ class _Cache(caching.FunctionCache):
             super().save_overload(sig, data)
 
 
-def _compiler(*, cache: bool, **options: object) -> Callable[[Function], Function]:
+def _compiler[Function: Callable[..., Any]](
+    *, cache: bool, **options: object
+) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         compiled = numba.njit(function, **options)
         if cache and _CACHING and COMPILED:

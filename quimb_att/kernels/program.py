@@ -1,7 +1,5 @@
 """A whole tree as one flat array and a table, which both kinds of kernel run."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence

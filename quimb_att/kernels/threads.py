@@ -5,14 +5,12 @@ machine nor break after a fork. How work is cut depends on its size alone, so
 results do not depend on the number of cores.
 """
 
-from __future__ import annotations
-
 import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -20,9 +18,6 @@ import threadpoolctl
 
 from ..backends import process_wide
 from .cpu.panels import BLOCK
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # Real multiply-adds that repay waking another thread.
 _GRAIN = 4_000_000
@@ -66,7 +61,7 @@ def _jobs(process: int) -> SimpleQueue:
     return jobs
 
 
-def map_threads(
+def map_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item]
 ) -> list[Result]:
     """``map`` on up to ``NUMBA_NUM_THREADS`` threads, the caller's included."""

@@ -4,8 +4,6 @@ A branch sends a stack of operators on its bond: the identity, the sum of the pr
 that lie wholly in it, and each distinct part of a product that reaches outside.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +15,7 @@ IDENTITY, INSIDE, PARTS = range(3)
 
 
 class Crossing(NamedTuple):
-    """The ``products`` that leave a branch, their ``slots``, and their factors in it."""
+    """The ``products`` that leave a branch, their ``slots`` and their factors in it."""
 
     products: np.ndarray
     slots: np.ndarray

@@ -1,7 +1,5 @@
 """The objective of a ground state, and a state's energy and variance."""
 
-from __future__ import annotations
-
 import math
 import warnings
 from collections.abc import Sequence
@@ -26,7 +24,7 @@ _ROUNDING = 1e-14
 def _on_axis(
     operators: np.ndarray, x: np.ndarray, shape: Sequence[int], axis: int
 ) -> np.ndarray:
-    """Each of the ``operators`` on one axis of its own flat tensor, or of the only one."""
+    """Each operator on one axis of its own flat tensor, or of the only one."""
     after = math.prod(shape[axis + 1 :])
     if after == 1:
         return x.reshape(len(x), -1, shape[axis]) @ operators.swapaxes(1, 2)

@@ -1,7 +1,5 @@
 """The walk's third seam: how a cell becomes a vector on its site's edge."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """What the objectives on a batch of rows share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol

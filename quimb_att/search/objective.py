@@ -1,7 +1,5 @@
 """The walk's first seam: what the tensors at a bond are improved for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol

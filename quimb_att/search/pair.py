@@ -1,9 +1,7 @@
 """What a walk holds at one bond: two tensors, and a message from each branch."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from .. import kernels
 from ..backends import Array
@@ -11,7 +9,7 @@ from ..tree import moves
 from ..tree.state import apply_on_axis, unit
 from ..tree.truncation import Truncation
 
-Message: TypeAlias = Any
+type Message = Any
 """What an objective needs to know of a branch. Only the objective looks inside."""
 
 Send = Callable[[Array, Message, Message], Message]

@@ -1,7 +1,5 @@
 """The walk's second seam: which of a bond's three pairings stays."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence
@@ -151,7 +149,7 @@ class Selection:
         value = self.score(candidate)
         try:
             return float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise TypeError(f"score must return one number, not {value!r}.") from None
 
     def choose(

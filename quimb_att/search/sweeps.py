@@ -1,7 +1,5 @@
 """Walks over a quimb network: for the user's objective, and for low entanglement."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Hashable, Iterable
 

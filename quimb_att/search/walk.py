@@ -1,7 +1,5 @@
 """The one walk: at each bond, improve two tensors and keep their best pairing."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Collection

@@ -88,7 +88,7 @@ class Equation:
     name: Hashable = None
 
     @classmethod
-    def fit(cls, rule: AtLeast | Sum, table: Table) -> "Equation":
+    def fit(cls, rule: AtLeast | Sum, table: Table) -> Equation:
         factors = factors_of(rule, table)
         first, *others = factors
         sites = first, *sorted(others, key=lambda s: -spread(factors[s] * table[s]))

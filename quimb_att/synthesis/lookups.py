@@ -41,7 +41,7 @@ class Lookup:
     ranges: bool
 
     @classmethod
-    def fit(cls, rule: Fixed | FixedValue, table: Table) -> "Lookup":
+    def fit(cls, rule: Fixed | FixedValue, table: Table) -> Lookup:
         schema, value = table.schema, None
         site, by = (schema.sites[schema.position(s)] for s in (rule.column, rule.by))
         if site == by:

@@ -53,7 +53,7 @@ class Placeholders:
     holes: str | None = None
 
     @classmethod
-    def fit(cls, cells: Cells, dtype: Dtype) -> "Placeholders":
+    def fit(cls, cells: Cells, dtype: Dtype) -> Placeholders:
         if cells.levels is None and cells.clock is None:
             for first in int(cells.values.max()) + 1, 1:
                 taken = (cells.seen >= first) & (cells.seen < first + _MOST_IDS)

@@ -18,7 +18,7 @@ class Table:
     values: np.ndarray
 
     @classmethod
-    def of(cls, schema: Schema, cells: Sequence[Cells]) -> "Table":
+    def of(cls, schema: Schema, cells: Sequence[Cells]) -> Table:
         pairs = zip(schema.columns, cells, strict=True)
         return cls(schema, np.array([column.numbers(own) for column, own in pairs]))
 
@@ -31,10 +31,10 @@ class Table:
     def column(self, site: Hashable) -> Column:
         return self.schema.columns[self.schema.position(site)]
 
-    def taking(self, rows: np.ndarray) -> "Table":
+    def taking(self, rows: np.ndarray) -> Table:
         return Table(self.schema, self.values[:, rows])
 
-    def sample(self, most: int) -> "Table":
+    def sample(self, most: int) -> Table:
         """At most so many of the rows. They are the same on every call."""
         return self.taking(np.random.default_rng(0).permutation(len(self))[:most])
 

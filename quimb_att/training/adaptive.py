@@ -1,7 +1,5 @@
 """The default recipe: bonds that grow along the gradient, and shrink to the data."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ The prior shrinks weak directions. Rows that spread over many of those, as a min
 with numbers of its own does, so lose mass to the rest: 5 points of 27, on 600 rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 import numpy as np

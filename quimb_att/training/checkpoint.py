@@ -1,7 +1,5 @@
 """A file that holds the best model so far, across runs of one script."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

@@ -5,8 +5,6 @@ more about the structure loses only to one that is clearly better. The user's ow
 most, then one from relations, then one from the four-point test, then a clustering.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

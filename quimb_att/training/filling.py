@@ -1,7 +1,5 @@
 """Training rows with their missing cells drawn from the model, again and again."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 

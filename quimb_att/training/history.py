@@ -1,7 +1,5 @@
 """What a run records and shows, and what ends it."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import time

@@ -1,7 +1,5 @@
 """The rows that choose between trees, and the tree that they like best so far."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

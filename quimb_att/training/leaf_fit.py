@@ -4,8 +4,6 @@ With the centre on the leaf, a row's amplitude is ``sum(W[code, m] * e[m])``, wh
 ``e`` is the message from all other sites. So a pass costs a row only the leaf's size.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 

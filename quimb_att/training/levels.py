@@ -4,8 +4,6 @@ No level beats one tree for all rows by much. But each errs in its own way, so t
 average beats as many trees that all learn the same.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

@@ -238,7 +238,7 @@ class BMIGuidedOptimizer:
         """Take up the user's edits of ``tn``, and leave it whole however this ends."""
         contents = self._contents()
         if len(contents) != len(self._seen) or not all(
-            map(operator.is_, contents, self._seen)
+            map(operator.is_, contents, self._seen, strict=True)
         ):
             self._read()
         trainer = self._trainer
@@ -250,7 +250,7 @@ class BMIGuidedOptimizer:
                 contextlib.suppress(_Stop),
             ):
                 yield trainer
-        except (KeyboardInterrupt, SystemExit, MemoryError):
+        except KeyboardInterrupt, SystemExit, MemoryError:
             trainer.recover()
             self._publish()
             raise

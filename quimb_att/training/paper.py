@@ -1,7 +1,5 @@
 """The recipe of Harada, Okubo and Kawashima (arXiv:2408.10669)."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ noise of small batches moves the phases out of the poor optima that sweeps
 settle in, and a pass over the rows costs a tenth of a sweep.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import autoray as ar

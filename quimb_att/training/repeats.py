@@ -5,8 +5,6 @@ for that would memorise it, which is the worse mistake. So a repeat counts as a 
 observation only if there are many, or if the other rows make it likely.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -6,8 +6,6 @@ entries are shrunk the most. That also removes the entanglement that random
 phases would add, which no probability shows but which fills the bonds.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

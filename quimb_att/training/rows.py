@@ -1,7 +1,5 @@
 """Training data as distinct rows with weights."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What one run may do to one tree."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..search.scores import Score, is_users

@@ -1,7 +1,5 @@
 """The default run: starts compete, held-out rows decide, and the start may stay."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """What training needs to know of the columns."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

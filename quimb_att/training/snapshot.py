@@ -1,7 +1,5 @@
 """A tree at one point of a run, and how it compares with another."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -9,8 +9,6 @@ At ``|T| = 1`` its gradient is ``2 * (T - S)``, where the slope ``S`` is the con
 of the rows' sum of ``weights / psi * c[k] * a[i] * b[j]``.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

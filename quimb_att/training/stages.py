@@ -1,7 +1,5 @@
 """The stages that improve one start. Each leaves the judges' favourite as the best."""
 
-from __future__ import annotations
-
 import math
 
 from ..tree.rooted import Rooted

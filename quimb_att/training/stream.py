@@ -1,7 +1,5 @@
 """Training rows that are too many to hold, read from their array as needed."""
 
-from __future__ import annotations
-
 import dataclasses
 import itertools
 import math

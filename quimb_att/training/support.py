@@ -1,7 +1,5 @@
 """How far the rows support each of a tree's splits, by the bootstrap."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field

@@ -5,8 +5,6 @@ seen: at 2%, a sweep goes 2% of the way. So another tree learns such a column fi
 from just the rows that show it, and fills it for the whole run.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Sweeps and refinements on plain arrays, with their history and best result."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Callable, Sequence

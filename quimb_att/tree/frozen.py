@@ -1,7 +1,5 @@
 """Branches whose shape and isometries a search must leave as they are."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any

@@ -4,8 +4,6 @@ A table has orthonormal columns, so summing its site out is still the identity. 
 with no table has the unit matrix.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ The public operators, training, ``disentangle`` and the conversions all run this
 A half has the bond as its first axis.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any

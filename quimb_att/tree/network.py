@@ -1,7 +1,5 @@
 """Read a quimb network as a tree, and write a tree back into it."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 from collections import Counter

@@ -1,13 +1,9 @@
 """The order of a tree's contractions: one rooting, and one grouping into levels."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from .topology import NO_NODE, Topology
-
-Kind = TypeVar("Kind", bound=Hashable)
 
 
 class Join(NamedTuple):
@@ -38,7 +34,7 @@ def hang(
     return [*joins, Join(new + 1, new, edge, NO_NODE)]
 
 
-def levels(
+def levels[Kind: Hashable](
     joins: Sequence[Sequence[int]], kind: Callable[[int], Kind], *, late: bool = False
 ) -> list[dict[Kind, list[int]]]:
     """Group joins that can be contracted in one call.

@@ -1,7 +1,5 @@
 """Random states on a given topology."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

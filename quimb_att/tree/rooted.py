@@ -1,11 +1,9 @@
 """A canonical tree hung from one edge, as a list of contractions."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Collection, Generator, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import autoray as ar
 import numpy as np
@@ -17,8 +15,6 @@ from ..kernels import Program, Step
 from .plan import hang, levels
 from .state import TreeState, apply_on_axis
 from .topology import Topology
-
-Result = TypeVar("Result")
 
 
 def _batches(steps: list[Step]) -> list[list[int]]:
@@ -244,7 +240,7 @@ class Rooted:
         return above
 
 
-def trampoline(visit: Generator[Any, Any, Result]) -> Result:
+def trampoline[Result](visit: Generator[Any, Any, Result]) -> Result:
     """Run a recursion written as generators that yield their sub-calls.
 
     A chain of thousands of sites is deeper than Python's own stack. The generator

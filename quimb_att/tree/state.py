@@ -1,7 +1,5 @@
 """A tree's arrays and their canonical form, apart from quimb's bookkeeping."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """Starting structures, as lists of merges (see ``Topology.from_merges``)."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The shape of a tree of rank-3 tensors, as integers."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 

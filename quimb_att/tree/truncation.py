@@ -1,7 +1,5 @@
 """Which directions a split keeps, and a fast way to find them, as a quimb driver."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -325,7 +325,7 @@ def test_a_method_works_in_place_just_if_it_does_on_an_mps(method, options):
     for network in (mps, tree):
         arrays = network.arrays
         getattr(network, method)(**options)
-        changed.append(any(map(is_not, arrays, network.arrays)))
+        changed.append(any(map(is_not, arrays, network.arrays, strict=False)))
     assert changed[0] == changed[1]
     if method != "compress":
         assert_same_vector(dense(tree), dense(mps))

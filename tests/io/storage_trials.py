@@ -49,7 +49,7 @@ def kills(folder):
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -signal.SIGKILL
         found = att.load(path)
         (model,) = (model for model in models if model.nsites == found.nsites)
-        assert all(map(np.array_equal, found.arrays, model.arrays))
+        assert all(map(np.array_equal, found.arrays, model.arrays, strict=True))
         tally["whole"] += 1
         for draft in folder.glob(".run.*.tmp"):
             draft.unlink()

@@ -4,8 +4,6 @@ Summing a site out turns a message into a matrix on the bond. A density is
 ``(size, size, rows)``, or ``(size, rows)`` when it is diagonal.
 """
 
-from __future__ import annotations
-
 import numba
 import numpy as np
 

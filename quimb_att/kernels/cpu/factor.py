@@ -1,7 +1,5 @@
 """Algebra on one small tensor, where NumPy's wrappers cost more than the work."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

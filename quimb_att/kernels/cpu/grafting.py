@@ -1,7 +1,5 @@
 """Cut each branch from a tree in turn, and graft it where the cuts carry least."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..compiling import inner, kernel

@@ -1,7 +1,5 @@
 """One compiled stochastic step on every isometry of a flat tree."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..compiling import vectorised

@@ -1,7 +1,5 @@
 """Compiled work on a leaf's table, which costs a row the same however long it is."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..compiling import vectorised

@@ -1,7 +1,5 @@
 """Compiled contractions of one tensor with whole ``(size, rows)`` messages."""
 
-from __future__ import annotations
-
 import functools
 
 import numba

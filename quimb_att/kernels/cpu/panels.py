@@ -5,8 +5,6 @@ pointers to C-ordered ``(k, i, j)`` entries. ``work`` is scratch space of
 ``work_size`` elements.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numba

@@ -1,7 +1,5 @@
 """Compiled loops that do a little arithmetic on each row."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..compiling import inlined, vectorised

@@ -6,8 +6,6 @@ consecutive real or interleaved complex numbers. The operations are portable
 LLVM IR, which lowers to whatever vector unit the machine has.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import llvmlite.binding

@@ -3,8 +3,6 @@
 A block's messages never leave the cache, and Python is called once a batch.
 """
 
-from __future__ import annotations
-
 import numba
 import numpy as np
 

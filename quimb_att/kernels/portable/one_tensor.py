@@ -1,7 +1,5 @@
 """The kernels on one tensor. Each means what the compiled one of its name does."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator
 

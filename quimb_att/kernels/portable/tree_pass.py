@@ -4,8 +4,6 @@ Tensors of like shape at one level are padded and contracted together, so the
 number of launches follows the tree's height and not its size.
 """
 
-from __future__ import annotations
-
 import weakref
 from typing import NamedTuple
 
@@ -107,7 +105,7 @@ class _Plan:
             self.size += row[K]
         self.levels, self.moving = [], []
         for steps in program.batches():
-            rows = map(_ranges, starts[steps].T, table[steps, K : J + 1].T)
+            rows = map(_ranges, starts[steps].T, table[steps, K : J + 1].T, strict=True)
             stack = _Stack.of(table[steps], like)
             self.levels.append(_Level(stack, *(to_backend(r, like) for r in rows)))
         widest = max(len(v.a) * v.stack.positions.shape[2] for v in self.levels)

@@ -1,7 +1,5 @@
 """A starting structure from the information that pairs of sites share."""
 
-from __future__ import annotations
-
 import heapq
 
 import numpy as np

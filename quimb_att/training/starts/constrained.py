@@ -1,7 +1,5 @@
 """A start that obeys relations: the product of the marginals, times one factor each."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 

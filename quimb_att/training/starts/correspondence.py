@@ -1,7 +1,5 @@
 """The few contrasts of very many labels that the other sites depend on."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

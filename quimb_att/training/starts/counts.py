@@ -1,7 +1,5 @@
 """A table of labels as the rows count it, with a model to fall back on."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..rows import Rows

@@ -4,8 +4,6 @@ Beside their parent they cost the tree nothing. Further off, every bond on the w
 carry them for each rare label, and what little it drops pairs those wrongly.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

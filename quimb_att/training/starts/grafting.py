@@ -4,8 +4,6 @@ They are judged with no tensors, by the links that cross each edge. Their sum is
 edges' mutual information, to second order.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from scipy import sparse
 

@@ -1,7 +1,5 @@
 """Starting trees: the product of the marginals, with room to grow."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple

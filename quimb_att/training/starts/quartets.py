@@ -7,8 +7,6 @@ neighbours. Each branch stands in by the linear summary of its sites that best p
 the branches beyond it, which has far less noise than a distance between two sites.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 

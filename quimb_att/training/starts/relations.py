@@ -5,8 +5,6 @@ modulo a number. A gradient cannot find one, since no part of it pays until all 
 in the tree. Linear algebra can.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """The starts that one set of rows suggests, for a run to choose between."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 
