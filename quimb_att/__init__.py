@@ -6,7 +6,7 @@ from typing import Any
 # The kernels come first: they let quimb load where no cache can be written.
 from . import datasets, kernels, search, synthesis  # noqa: F401
 from .born_tree import BornTree
-from .data import Bins, Schema
+from .data import Bins, Schema, Shots
 from .dmrg import TreeDMRG
 from .drawing import centre_distances, draw_history
 from .inference.amplitudes import amplitude_contraction_tree, amplitude_network
@@ -33,6 +33,7 @@ __all__ = [
     "OrderedMPS",
     "Record",
     "Schema",
+    "Shots",
     "TrainingOptions",
     "TreeDMRG",
     "amplitude_contraction_tree",

@@ -13,14 +13,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from . import drawing
 from .backends import Array, hosted
-from .data import Reader, Schema
+from .data import Reader, Schema, Shots
 from .data.codes import spans
 from .drawing.order import related_order
 from .inference.forest import Forest
 from .inference.information import bond_entropies, edge_information
 from .inference.snapshot import check_site_sizes, rooted_form
-from .interop import export
-from .interop.circuit import tree_to_circuit
+from .interop import chain_methods, export
+from .interop.circuit import tree_to_circuit, tree_to_qiskit
 from .interop.convert import tree_from_tn
 from .interop.mps import tree_to_mps
 from .interop.pytree import register_with_jax
@@ -143,11 +143,12 @@ class BornTree(Saved, Queries, TreeVector):
         """The starting tree, then others for a mixture, each with the rows read."""
         limit = None if max_bond is None else check_bond("max_bond", max_bond)
         dtype = None if dtype is None else check_dtype(dtype)
+        data = list(data) if isinstance(data, Iterator) else data
         schema = Schema.infer(data, columns=columns, missing=missing)
         rows, _ = read_rows(schema, data, weights, counts)
         rng = np.random.default_rng(seed)
         for state in starting_states(
-            rows, Sites.of(schema), schema.sites, structure, limit, dtype, rng
+            rows, Sites.of(schema, data), schema.sites, structure, limit, dtype, rng
         ):
             tn = cls._adopt(build_network(state, schema.sites), schema, (), limit)
             tn._clustered = is_clustered(structure)
@@ -296,7 +297,8 @@ class BornTree(Saved, Queries, TreeVector):
         return (mean, error) if return_error else mean
 
     def _completed(self, data: Any, rng: np.random.Generator) -> Iterable[np.ndarray]:
-        forest, reader = self._forest(), Reader(self.schema, data, partial=True)
+        forest, schema = self._forest(), self.schema
+        reader = Reader(schema, schema.unpacked(data), partial=True)
         return (forest.complete(piece.codes, rng) for _, piece in reader)
 
     def _information(
@@ -338,6 +340,7 @@ class BornTree(Saved, Queries, TreeVector):
         """
         state, schema = read_state(self, hosted), self.schema
         check_site_sizes(schema, state.size)
+        data = schema.unpacked(data) if isinstance(data, Shots) else data
         rows, _ = read_rows(schema, data, weights, counts)
         with serial_blas():
             found = split_support(
@@ -358,6 +361,13 @@ class BornTree(Saved, Queries, TreeVector):
     to_newick = export.to_newick
     to_mps = tree_to_mps
     to_circuit = tree_to_circuit
+    to_qiskit = tree_to_qiskit
+    amplitude = chain_methods.amplitude
+    schmidt_values = chain_methods.schmidt_values
+    measure = chain_methods.measure
+    measure_ = functools.partialmethod(measure, inplace=True)
+    gate_with_mpo = chain_methods.gate_with_mpo
+    gate_with_mpo_ = functools.partialmethod(gate_with_mpo, inplace=True)
     sweep = sweeps.sweep
     sweep_ = functools.partialmethod(sweep, inplace=True)
     disentangle = sweeps.disentangle

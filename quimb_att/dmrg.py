@@ -27,14 +27,24 @@ from .tree.state import TreeState
 from .tree.topology import Topology
 from .tree.truncation import Truncation
 
-_FIRST_BOND = 4
-_ITERATIONS = 3
-_POLISH_ITERATIONS = 4
+# A random start doubles its bond from this, each time a sweep gains under this share.
+# The structure is then found where a step, which costs bond**5, is cheap.
+_FIRST_BOND, _RAMP_TOL = 4, 1e-4
+# The eigensolver's steps for two tensors and for one. Their neighbours still change.
+_ITERATIONS, _POLISH_ITERATIONS = 3, 4
+# It stops at this share of the residual that the tolerance allows a site.
+_RESIDUAL_SHARE = 0.03
+# A rival pairing must have so many nats less entropy, or ties would flip for ever.
 _TIE = 1e-4
-_RAMP_TOL = 1e-4
-_MOST_SWEEPS = 12
+# Truncated two-site sweeps may circle, so each bond gets at most so many. The last,
+# one-site sweeps can only gain.
+_MOST_SWEEPS, _MOST_POLISHING = 12, 100
 # A step holds about so many arrays of the size of the merged tensor.
 _MERGED_COPIES = 24
+
+
+class _Unsettled(Exception):
+    """The energy still falls after all the sweeps of the last stage."""
 
 
 def _coupled_topology(ham: Hamiltonian) -> Topology:
@@ -96,6 +106,7 @@ class TreeDMRG:
             {s: start.ind_size(start.site_ind(s)) for s in start.sites} if start else {}
         )
         self._ham = ham = Hamiltonian.read(ham, known)
+        self._ramp: list[int] = []
         if start is None:
             if len(self._bonds) == 1:
                 ramp = (_FIRST_BOND << k for k in itertools.count())
@@ -110,8 +121,6 @@ class TreeDMRG:
         self._best, self._lowest = state.normalised(), np.inf
         self.energies: list[float] = []
         self.stop_reason: str | None = None
-
-    _ramp: Sequence[int] = ()
 
     def _energy_of(self, state: TreeState) -> float:
         return self._ham.constant + mean_energy(self._blocks, Rooted.from_state(state))
@@ -157,9 +166,9 @@ class TreeDMRG:
             yield bond, False, max(tol, _RAMP_TOL), _MOST_SWEEPS
         for bond in self._bonds[:-1]:
             yield bond, False, tol, 1
-        self._ramp, self._bonds = (), self._bonds[-1:]
+        self._ramp, self._bonds = [], self._bonds[-1:]
         yield self._bonds[0], False, tol, _MOST_SWEEPS
-        yield self._bonds[0], True, tol, _MOST_SWEEPS
+        yield self._bonds[0], True, tol, _MOST_POLISHING
 
     def _run(self, walk: Walk, tol: float, budget: Budget) -> Iterator[float]:
         """The energy after each sweep, until that has converged."""
@@ -168,7 +177,7 @@ class TreeDMRG:
         for bond, polishing, own, most in self._stages(tol):
             limits = Truncation(bond, seed=self._rng)
             iterations = _POLISH_ITERATIONS if polishing else _ITERATIONS
-            residual = 0.03 * scale * (own / len(self._ham.sites)) ** 0.5
+            residual = _RESIDUAL_SHARE * scale * (own / len(self._ham.sites)) ** 0.5
             objective = Energy(self._blocks, limits, iterations, residual, polishing)
             for _ in range(most):
                 if budget.spent:
@@ -179,6 +188,9 @@ class TreeDMRG:
                 gain, last = last - energy, energy
                 if gain < own * max(scale, abs(energy - self._ham.constant)):
                     break
+            else:
+                if polishing:
+                    raise _Unsettled
 
     def solve(
         self,
@@ -227,6 +239,8 @@ class TreeDMRG:
                 self.stop_reason = "converged"
             except TimeUp:
                 self.stop_reason = budget.verdict
+            except _Unsettled:
+                self.stop_reason = "max_sweeps"
             except KeyboardInterrupt:
                 self.stop_reason = "interrupt"
             if self.stop_reason in ("max_time", "interrupt"):

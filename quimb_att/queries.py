@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .backends import Array, to_backend, values_to_backend
-from .data import Given, Reader, Schema
+from .data import Given, Reader, Schema, Shots
+from .data.bitstrings import with_tally
 from .data.codes import spans
 from .data.indexed import Indexed
 from .data.options import Options, best_values
+from .data.shots import basis_tables, check_fit, read_bases
 from .data.weights import checked_weights
 from .inference.evidence import refuse_impossible
 from .inference.forest import Forest
@@ -87,6 +89,9 @@ class Queries:
                 [] if given is None else self._positions(given),
             )
         reader = Reader(schema, data, unseen=unseen, given=known, partial=True)
+        if reader.tables and given:
+            raise ValueError("Shots in other bases than Z cannot take given=.")
+        forest = forest.through(reader.tables)
         jobs = (partial(forest.log_prob, *piece, known, values) for piece in reader)
         return reader, results(jobs, executor_for(parallel))
 
@@ -118,8 +123,8 @@ class Queries:
 
         Parameters
         ----------
-        data : array_like, data frame or dict
-            Continuous columns give a density.
+        data : array_like, data frame, dict or Shots
+            Continuous columns give a density, and a shot is given its bases.
         given : sequence of sites or dict, optional
             Condition on each row's own cells at these sites, or on this evidence.
         unseen : {"score", "missing"}
@@ -143,6 +148,8 @@ class Queries:
     ) -> float:
         """Minus the mean of :meth:`log_prob`, in nats a row."""
         reader, pieces = self._scores(data, None, "score", parallel)
+        if self.schema.holds_tally(data):
+            weights = with_tally(data, weights, None)[1]
         if weights is None:
             return -float(sum(logs.sum() for logs in pieces)) / len(reader)
         weights, total = checked_weights(weights, len(reader)), 0.0
@@ -191,7 +198,13 @@ class Queries:
         return min(1.0, math.exp(self._forest().within(evidence.masks)[1]))
 
     def sample(
-        self, n: int, *, given: Any = None, seed: Seed = None, parallel: Parallel = None
+        self,
+        n: int,
+        *,
+        given: Any = None,
+        bases: Any = None,
+        seed: Seed = None,
+        parallel: Parallel = None,
     ) -> Any:
         """Draw ``n`` exact, independent rows, in the form of the training data.
 
@@ -200,6 +213,9 @@ class Queries:
         n : int
         given : dict, optional
             Evidence, as in :meth:`probability`, that every row obeys.
+        bases : array_like or "random", optional
+            Measure the state in these bases, as in :class:`Shots`, or in random Pauli
+            bases. The result is then a ``Shots``.
         seed : int or numpy.random.Generator, optional
         parallel : executor, Dask client, int or bool, optional
             Draws the pieces of a long sample at once, with the same result.
@@ -207,10 +223,22 @@ class Queries:
         n, schema = check_count("n", n, 0), self.schema
         width, rng = len(schema.sites), np.random.default_rng(seed)
         check_memory(12 * n * width, f"{n:,} samples", "Draw them in several calls.")
+        if bases is not None:
+            if given:
+                raise ValueError("Give either bases or given, not both.")
+            return self._measure(n, bases, rng)
         evidence = Given.read(schema, given)
         codes = self._sample_codes(n, evidence, rng, parallel)
         values = {schema.sites[i]: value for i, value in evidence.values.items()}
         return self._rows(evidence.schema.decode(codes, rng, values))
+
+    def _measure(self, n: int, bases: Any, rng: np.random.Generator) -> Shots:
+        shape = check_count("n", n), len(self.schema.sites)
+        if isinstance(bases, str) and bases == "random":
+            bases = rng.choice(list("XYZ"), shape)
+        check_fit(bases := read_bases(bases, *shape), self.schema.sizes)
+        firsts, tables = basis_tables(bases)
+        return Shots(self._forest().through(tables).measure(firsts, rng), bases)
 
     def _sample_codes(
         self,

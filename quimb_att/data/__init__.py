@@ -6,6 +6,7 @@ from .column_choice import Bins
 from .given import Given
 from .reader import Reader
 from .schema import Schema
+from .shots import Shots
 
 __all__ = [
     "MAX_COLUMNS",
@@ -18,4 +19,5 @@ __all__ = [
     "Interval",
     "Reader",
     "Schema",
+    "Shots",
 ]

@@ -76,7 +76,7 @@ class Basis:
         for block, count in enumerate(np.bincount(blocks)):
             states = self.blocks == block
             table[np.ix_(states, blocks == block)] = _polynomials(
-                self.masses[states], count
+                self.masses[states], int(count)
             )
         return table
 

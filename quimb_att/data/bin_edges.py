@@ -101,7 +101,7 @@ def fit_bins(
     blocks = np.zeros(groups[-1] + 1, int)
     blocks[bins] = np.where(atom, -atom.cumsum(), np.r_[0, parted.cumsum()])
     blocks = np.unique(blocks[groups], return_inverse=True)[1]
-    dim = default_size(counts[~atom].sum(), context.width) + atom.sum()
+    dim = default_size(int(counts[~atom].sum()), context.width) + atom.sum()
     dim = min(max(dim, groups[-1] + 1), len(values), len(groups))
     return Binned(
         tuple(fine.edges.tolist()),

@@ -33,6 +33,11 @@ def spans(rows: int, width: int) -> list[slice]:
     return [slice(i * rows // count, (i + 1) * rows // count) for i in range(count)]
 
 
+def code_type(codes: np.ndarray) -> type:
+    """Return int16, unless these are the wider codes of shots in very many bases."""
+    return np.int32 if codes.dtype == np.int32 else np.int16
+
+
 def _sort_keys(codes: np.ndarray) -> np.ndarray:
     """Return one value for each row, equal only for equal rows."""
     codes = np.ascontiguousarray(codes)

@@ -11,6 +11,7 @@ from .arrays import plain_array
 from .codes import Encoded, spans
 from .errors import renumbered
 from .schema import Schema
+from .shots import Shots
 
 
 class Reader:
@@ -23,13 +24,21 @@ class Reader:
     ----------
     spans : list of slice
         The rows of each piece.
+    tables : dict
+        For shots, what each site's codes stand for: see ``basis_tables``.
     """
 
-    def __init__(self, schema: Schema, data: object, **options: Any) -> None:
+    def __init__(self, schema: Schema, data: Any, **options: Any) -> None:
         self._options, self._schema = options, schema
+        self.tables: dict[int, np.ndarray] = {}
+        measured = isinstance(data, Shots) and not data.is_computational
+        data = data if measured else schema.unpacked(data)
         self._array: Any = plain_array(data)
         self._whole: Encoded | None = None
-        if self._array is None or len(spans(*self._array.shape)) < 2:
+        if measured:
+            self._whole, self.tables = data.encode(schema.sizes)
+            self.spans = spans(*data.shape)
+        elif self._array is None or len(spans(*self._array.shape)) < 2:
             self._array, self._whole = None, schema.encode(data, **options)
             self.spans = spans(*self._whole.codes.shape)
         else:

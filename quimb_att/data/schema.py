@@ -10,6 +10,7 @@ import numpy as np
 from . import serial, tables
 from .arrays import Matrix, build_array, holding_dtype, plain_array
 from .basis import Basis
+from .bitstrings import as_rows, is_tally
 from .cells import Cells
 from .codes import Encoded, Posteriors, piece_rows, spans
 from .column import Column
@@ -20,6 +21,7 @@ from .frames import Frame, build_frame, check_names
 from .holes import WithHole, valued_sites
 from .indexed import Indexed, index_codes
 from .record import Record
+from .shots import Shots
 from .text import find_name
 
 _SPIN = Indexed(2, spins=True)
@@ -75,6 +77,12 @@ class Schema:
             Whether a hole is an unknown value, which is summed out, or a value of its
             own. A list names the columns where it is a value.
         """
+        if isinstance(data, Shots):
+            if columns is not None or missing != "sum":
+                raise ValueError("Shots take neither columns nor missing.")
+            width = data.shape[1]
+            return cls(tuple(range(width)), (Indexed(data.size),) * width, "int64")
+        data = as_rows(data)
         schema = cls._infer(data, columns)
         valued = valued_sites(missing, schema.sites + schema.ignored)
         return schema._with_holes(data, valued) if valued else schema
@@ -225,6 +233,26 @@ class Schema:
         spins = self._takes_either and {-1} <= set(values) <= {-1, 1}
         return (_SPIN,) * len(self.columns) if spins else self.columns
 
+    def holds_tally(self, data: Any) -> bool:
+        """Whether ``data`` maps bitstrings to counts, and is not one row by name."""
+        return is_tally(data) and self._positions.keys().isdisjoint(data)
+
+    def unpacked(self, data: Any) -> Any:
+        """Return measurements as plain rows, and other data as it is."""
+        if isinstance(data, Shots):
+            if not data.is_computational:
+                raise TypeError(
+                    "Only from_data, optimize, log_prob, nll and nll_loss take shots "
+                    "in other bases than Z. Leave the data out, or pass Z shots."
+                )
+            return data.outcomes
+        if type(data) is np.ndarray and data.ndim == 2:
+            return data
+        if isinstance(data, Mapping) and not self.holds_tally(data):
+            return data
+        # Where a column has labels, strings of digits are the cells of one row.
+        return as_rows(data) if self._spins is False or is_tally(data) else data
+
     def _open(
         self, data: object, partial: bool = True
     ) -> tuple[tables.Table, Sequence[Column], bool | None]:
@@ -233,6 +261,7 @@ class Schema:
         The last is None unless all cells can be read at once, as indices or spins.
         """
         source: tables.Table
+        data = self.unpacked(data)
         if (
             partial
             and type(data) is not np.ndarray

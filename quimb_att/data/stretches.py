@@ -37,10 +37,8 @@ def of_range(scale: Scale, read: Read, site: Hashable, low: Any, high: Any) -> S
     last = math.inf if high in (None, math.inf) else _in_steps(scale, read(high))
     if scale.clock in ("date", "datetime") and isinstance(high, str):
         # As in pandas, a day or a month that is written out is included whole.
-        last = np.array([high.strip()], "M8")
-        after = (last + np.timedelta64(1, np.datetime_data(last.dtype))).astype(
-            "M8[us]"
-        )
+        period = np.array([high.strip()], "M8")
+        after = (period.view(np.int64) + 1).view(period.dtype).astype("M8[us]")
         last = float(scale.counted(after.view(np.int64) - 1)[0])
     if first > last:
         raise ValueError(

@@ -200,7 +200,7 @@ def _names(
 ) -> list[Hashable]:
     if isinstance(labels, str) and labels == "auto":
         # With these, quimb writes the indices where the names would go.
-        labels = options.get("show_inds") not in (True, "outer", "all", "bond-size")
+        labels = options.get("show_inds") not in (True, "outer", "all")
     if labels is None or isinstance(labels, bool):
         return list(tn.sites) if labels else [None] * tn.nsites
     return leaves.per_site(labels, tn.sites, "labels")
@@ -219,9 +219,22 @@ def _draw_quimb_layer(
         defaults |= {"edge_color": "none", "edge_scale": 4.0}
     # quimb fits the points to this square, which must leave them where they are.
     pos = {**options["pos"], ("corner", 0): (-1.0, -1.0), ("corner", 1): (1.0, 1.0)}
+    sizes = options.get("show_inds") == "bond-size"
+    if sizes:
+        defaults |= {"label_color": "#222222", "font_size": 7, "font_size_inner": 7}
     drawn = set(ax.texts)
     _quimb_draw(tn, ax=ax, **{**defaults, **options, "pos": pos, "title": None})
-    legend = ax.get_legend()
+    if legend := ax.get_legend():
+        # The colour bar has the right side.
+        legend.set(loc="center right", bbox_to_anchor=(0, 0.5))
+    for text in set(ax.texts) - drawn if sizes else ():
+        plate = {
+            "boxstyle": "round,pad=0.15",
+            "fc": "white",
+            "ec": "#999999",
+            "lw": 0.4,
+        }
+        text.set(bbox=plate, rotation=0, transform_rotates_text=False)
     for text in [*set(ax.texts) - drawn, *(legend.get_texts() if legend else ())]:
         text.set(zorder=4, **PLAIN_TEXT)
 

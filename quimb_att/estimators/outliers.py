@@ -130,7 +130,7 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         columns = self.model_.schema.columns
         numbers = np.ma.masked_invalid(self._numbers(rows_of(X, rows[:_MOST_BLURRED])))
         sizes = abs(numbers).max(0).filled(0) + 1e-300
-        self._scales = (numbers / sizes).std(0).filled(0) * sizes
+        self._scales = np.ma.filled((numbers / sizes).std(0), 0) * sizes
         self._scales *= [column.is_quantity for column in columns]
         specs = {
             i: "continuous" if c.is_quantity else c.size for i, c in enumerate(columns)

@@ -23,7 +23,7 @@ _NO_SITE = -2
 
 
 class Tables(NamedTuple):
-    """The smooth sites' vectors, as the rows of ``entries``, padded with zeros.
+    """The rows of all the sites' tables as ``entries``, padded with zeros.
 
     By site from 1, ``starts`` has where its own begin. A one-hot site has 0, and that
     row is zero.
@@ -177,7 +177,7 @@ class _Pass:
             return vectors
         vectors, identity = xp.swapaxes(vectors, 1, 2), np.eye(size, dtype=bool)
         holes = (codes == MISSING)[:, :, None, None] & self.constant(identity)
-        return vectors[..., None] * vectors[:, :, None] + holes
+        return vectors[..., None] * xp.conj(vectors)[:, :, None] + holes
 
     def leaves(self, codes: Array, sites: Array, size: int, doubled: bool) -> Array:
         """The messages of ``sites``, in the states ``codes``."""

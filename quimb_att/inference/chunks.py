@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ..backends import Array, on_host
+from ..data.codes import code_type
 from ..kernels import map_threads
 from ..kernels.cpu.panels import BLOCK
 
@@ -37,6 +38,6 @@ def over_chunks[Result](
 
 def by_leaf(codes: np.ndarray, n_leaves: int) -> np.ndarray:
     """A ``(leaves, rows)`` copy of ``codes``, with zeros for padding leaves."""
-    states = np.zeros((n_leaves, len(codes)), np.int16)
+    states = np.zeros((n_leaves, len(codes)), code_type(codes))
     states[: codes.shape[1]] = codes.T
     return states

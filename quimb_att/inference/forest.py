@@ -48,6 +48,10 @@ class Forest:
             return np.ones((1, len(codes)))
         return self._shares(np.where(codes.min(1, keepdims=True) < 0, codes, MISSING))
 
+    def through(self, tables: Mapping[int, np.ndarray]) -> Forest:
+        """The trees as measured in other bases: see `Rooted.through`."""
+        return replace(self, trees=[tree.through(tables) for tree in self.trees])
+
     def within(self, masks: Mapping[int, np.ndarray]) -> tuple[Forest | None, float]:
         """The distribution given a mask on some sites, and the log-probability of that.
 
@@ -145,6 +149,15 @@ class Forest:
             tree = self.trees[index]
             codes[rows] = sampling.sample(tree, len(rows), width, given, rng)
         return codes
+
+    def measure(self, firsts: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """An outcome for each cell, in the basis whose codes begin at ``firsts``."""
+        outcomes = np.empty(firsts.shape, np.int16)
+        chosen = rng.choice(len(self.trees), len(firsts), p=self.weights)
+        for index in np.unique(chosen):
+            rows, tree = chosen == index, self.trees[index]
+            outcomes[rows] = sampling.measure(tree, firsts[rows], self.sizes[0], rng)
+        return outcomes
 
     def marginal(
         self, leaves: Sequence[int], given: Mapping[int, int], bins: marginals.Bins

@@ -9,7 +9,8 @@ import numpy as np
 import quimb.tensor as qtn
 
 from ..backends import Array, is_tracked, to_backend, to_host
-from ..data import MISSING, Schema
+from ..data import MISSING, Reader, Schema
+from ..data.bitstrings import with_tally
 from ..tree.network import read_layout
 from .autodiff import Tables, log_prob_function
 from .batching import schedule
@@ -65,9 +66,14 @@ def nll_loss(
         if not states:
             codes = _traced_states(schema_of(tn), codes)
     else:
-        codes, log_density = schema_of(tn).encode(data)
+        schema = schema_of(tn)
+        codes, log_density = (reader := Reader(schema, data))[:]
         if log_density is not None:
             offset = float(log_density.mean())
+        if reader.tables:
+            bases, arrays = reader.tables, [array + 0j for array in arrays]
+        if schema.holds_tally(data):
+            codes = np.repeat(codes, with_tally(data, None, None)[1].astype(int), 0)
     if not traced and not (backend == ar.infer_backend(codes) == "torch"):
         codes = to_host(codes)
         if states:

@@ -5,15 +5,17 @@ sampled from the vector that remains. The index is then forgotten, and the right
 subtree is conditioned on what the left one showed. Isometries make it exact.
 """
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
+from functools import partial
 from typing import Any
 
+import autoray as ar
 import numpy as np
 
 from .. import kernels
 from ..backends import Array, to_backend, to_host
 from ..tree.rooted import Rooted, trampoline
-from .chunks import over_chunks
+from .chunks import by_leaf, over_chunks
 from .conditioning import conditioned
 
 
@@ -33,13 +35,14 @@ class _Draw:
             self.states[edge] = choices
         return kernels.one_hot(choices, len(weights), self.rooted.like)
 
+    def _draw_leaf(self, leaf: int, above: Array) -> Array:
+        weights = self.rooted.leaf_weights(leaf, above)
+        self.states[leaf] = kernels.choose(weights, self.rng.random(weights.shape[1:]))
+        return self.rooted.leaf_message(leaf, self.states[leaf])
+
     def _visit(self, edge: int, above: Array) -> Generator[Any, Array, Array]:
         if edge in self.rooted.tables:
-            weights = self.rooted.leaf_weights(edge, above)
-            self.states[edge] = kernels.choose(
-                weights, self.rng.random(weights.shape[1:])
-            )
-            return self.rooted.leaf_message(edge, self.states[edge])
+            return self._draw_leaf(edge, above)
         (_, a, b, _), tensor = self.rooted.below[edge]
         if self.rooted.is_one_hot(a):
             tensor, a, b = tensor.swapaxes(1, 2), b, a
@@ -55,6 +58,52 @@ class _Draw:
         return kernels.message(tensor, from_a, from_b)
 
 
+class _Measurement(_Draw):
+    """Each cell draws among ``size`` codes from its own first one, which is a basis."""
+
+    def __init__(
+        self, rooted: Rooted, firsts: np.ndarray, size: int, rng: np.random.Generator
+    ) -> None:
+        self.firsts = to_backend(by_leaf(firsts, rooted.n_leaves), rooted.like)
+        self.size = size
+        super().__init__(rooted, len(firsts), rng)
+
+    def _draw_leaf(self, leaf: int, above: Array) -> Array:
+        bra, first = partial(self.rooted.leaf_message, leaf), self.firsts[leaf]
+        amplitudes = [(bra(first + k) * above).sum(0) for k in range(self.size)]
+        weights = abs(ar.do("stack", amplitudes)) ** 2
+        self.states[leaf] = kernels.choose(weights, self.rng.random(weights.shape[1:]))
+        return bra(first + self.states[leaf])
+
+
+def _in_chunks(
+    rooted: Rooted,
+    shape: tuple[int, ...],
+    widest: int,
+    rng: np.random.Generator,
+    draw: Callable[[slice, np.random.Generator], _Draw],
+) -> np.ndarray:
+    codes, seed = np.empty(shape, np.int16), rng.integers(1 << 62)
+
+    def chunk(rows: slice) -> None:
+        states = draw(rows, np.random.default_rng([seed, rows.start])).states
+        codes[rows] = to_host(states)[: shape[1]].T
+
+    over_chunks(chunk, shape[0], rooted.row_bytes // 8 + 32 * widest + 1, rooted.like)
+    return codes
+
+
+def measure(
+    rooted: Rooted, firsts: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Outcomes of a tree on `basis_tables`, for each cell's first code."""
+
+    def draw(rows: slice, own: np.random.Generator) -> _Draw:
+        return _Measurement(rooted, firsts[rows], size, own)
+
+    return _in_chunks(rooted, firsts.shape, size, rng, draw)
+
+
 def sample(
     rooted: Rooted,
     n: int,
@@ -65,17 +114,11 @@ def sample(
     """``(n, n_sites)`` states, given a possible state for some positions."""
     if given:
         rooted = conditioned(rooted, given)[0]
-    codes = np.empty((n, n_sites), np.int16)
-    seed, widest = (
-        rng.integers(1 << 62),
-        max(map(len, rooted.tables.values()), default=0),
-    )
+    widest = max(map(len, rooted.tables.values()), default=0)
 
-    def chunk(rows: slice) -> None:
-        own = np.random.default_rng([seed, rows.start])
-        states = _Draw(rooted, rows.stop - rows.start, own).states
-        codes[rows] = to_host(states)[:n_sites].T
+    def draw(rows: slice, own: np.random.Generator) -> _Draw:
+        return _Draw(rooted, rows.stop - rows.start, own)
 
-    over_chunks(chunk, n, rooted.row_bytes // 8 + 32 * widest + 1, rooted.like)
+    codes = _in_chunks(rooted, (n, n_sites), widest, rng, draw)
     codes[:, list(given)] = list(given.values())
     return codes

@@ -1,14 +1,18 @@
 """A quantum circuit that prepares a tree's state."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import quimb.tensor as qtn
 
 from ..backends import hosted
 from ..tree.moves import compress, split
 from ..tree.network import read_state
+from ..tree.random import gaussian
 from ..tree.truncation import Truncation
 
 MAX_GATE_QUBITS = 12
+_SYNTHESIS_ERROR = 1e-10
 
 
 def _qubits_for(size: int) -> int:
@@ -29,19 +33,16 @@ def _unitary(isometry: np.ndarray, widths: tuple[int, int]) -> np.ndarray:
     return unitary
 
 
-def tree_to_circuit(tn: qtn.TensorNetworkGenVector) -> qtn.Circuit:
-    """A circuit that takes ``|0...0>`` to the tree's normalised state.
+class _Gate(NamedTuple):
+    """A unitary on some ``qubits``, of which only the last ``inputs`` are not zero."""
 
-    Each tensor becomes one dense unitary on ``2 * ceil(log2(bond))`` qubits or
-    fewer, from the middle of the tree outwards. No ancilla is needed.
+    unitary: np.ndarray
+    qubits: list[int]
+    inputs: int
 
-    Sites must have two states, and bonds at most 64.
 
-    Returns
-    -------
-    quimb.tensor.Circuit
-        Qubit ``i`` is the site ``tn.sites[i]``.
-    """
+def _gates(tn: qtn.TensorNetworkGenVector) -> list[_Gate]:
+    """One gate for each tensor, from the middle of the tree outwards."""
     state = read_state(tn, hosted).astype(np.complex128)
     for leaf, site in enumerate(tn.sites):
         if state.size(leaf) > 2:
@@ -85,8 +86,96 @@ def tree_to_circuit(tn: qtn.TensorNetworkGenVector) -> qtn.Circuit:
         else:
             phase *= tensor.item()
 
+    phases = [phase] + [1.0] * (len(gates) - 1)
+    return [
+        _Gate(own * _unitary(tensor, widths), qubits, _qubits_for(len(tensor)))
+        for own, (tensor, widths, qubits) in zip(phases, gates[::-1], strict=True)
+    ]
+
+
+def _instruction(gate: _Gate) -> Any:
+    """qiskit's isometry, which takes fewer CX than its unitary, where that is right.
+
+    Its synthesis (in 2.6) can be wholly wrong if some entries are near 1e-7, so it is
+    tried on a random input.
+    """
+    from qiskit import QuantumCircuit, transpile
+    from qiskit.circuit.library import Isometry, UnitaryGate
+    from qiskit.quantum_info import Statevector
+
+    columns, width = gate.unitary[:, : 2**gate.inputs], len(gate.qubits)
+    if gate.inputs < width:
+        trial, isometry = QuantumCircuit(width), Isometry(columns, 0, 0)
+        trial.append(isometry, range(width))
+        trial = transpile(trial, basis_gates=["u", "cx"], optimization_level=0)
+        given = np.zeros(2**width, complex)
+        given[: 2**gate.inputs] = gaussian(
+            [2**gate.inputs], complex, np.random.default_rng(0)
+        )
+        given /= np.linalg.norm(given)
+        overlap = np.vdot(gate.unitary @ given, Statevector(given).evolve(trial).data)
+        if abs(overlap) > 1 - _SYNTHESIS_ERROR:
+            return isometry
+    return UnitaryGate(gate.unitary)
+
+
+def tree_to_qiskit(tn: qtn.TensorNetworkGenVector) -> Any:
+    """A qiskit circuit that takes ``|0...0>`` to the tree's normalised state.
+
+    Each tensor is an isometry, which ``qiskit.transpile`` turns into a device's gates.
+    That may lose the global phase. It needs the ``qiskit`` extra, sites of two states,
+    and bonds of at most 64.
+
+    Returns
+    -------
+    qiskit.QuantumCircuit
+        Qubit ``i`` is the site ``tn.sites[i]``. qiskit writes qubit 0 last, so its
+        bitstrings and state vectors are in the reverse of the tree's order.
+    """
+    from qiskit import QuantumCircuit
+
+    circuit = QuantumCircuit(tn.nsites)
+    for gate in _gates(tn):
+        circuit.append(_instruction(gate), gate.qubits[::-1])
+    return circuit
+
+
+def _decomposed(tn: qtn.TensorNetworkGenVector) -> qtn.Circuit:
+    from qiskit import transpile
+
+    # Higher levels round gates off, and may leave the qubits permuted.
+    plain = transpile(tree_to_qiskit(tn), basis_gates=["u", "cx"], optimization_level=1)
     circuit = qtn.Circuit(tn.nsites)
-    for tensor, widths, qubits in reversed(gates):
-        circuit.apply_gate_raw(phase * _unitary(tensor, widths), qubits)
-        phase = 1.0
+    for step in plain.data:
+        qubits = [plain.find_bit(qubit).index for qubit in step.qubits]
+        name = {"u": "U3", "cx": "CX"}[step.name]
+        circuit.apply_gate(name, params=step.params, qubits=qubits)
+    return circuit
+
+
+def tree_to_circuit(
+    tn: qtn.TensorNetworkGenVector, *, decompose: bool = False
+) -> qtn.Circuit:
+    """A circuit that takes ``|0...0>`` to the tree's normalised state.
+
+    Each tensor becomes one dense unitary on ``2 * ceil(log2(bond))`` qubits or
+    fewer, from the middle of the tree outwards. No ancilla is needed.
+
+    Sites must have two states, and bonds at most 64.
+
+    Parameters
+    ----------
+    decompose : bool
+        Use one-qubit gates and CX alone, at any global phase. It needs qiskit.
+
+    Returns
+    -------
+    quimb.tensor.Circuit
+        Qubit ``i`` is the site ``tn.sites[i]``.
+    """
+    if decompose:
+        return _decomposed(tn)
+    circuit = qtn.Circuit(tn.nsites)
+    for unitary, qubits, _ in _gates(tn):
+        circuit.apply_gate_raw(unitary, qubits)
     return circuit

@@ -9,14 +9,14 @@ import quimb.tensor as qtn
 _Parent = qtn.TensorNetworkGenVector
 _EXPECTATION = "local_expectation_cluster, which is exact on a tree"
 _GRAPH = "to_networkx"
+_NEEDS_CHAIN = (
+    "needs a chain, as quimb's DMRG and TEBD do, and this is a tree. Pass tn.to_mps(). "
+    "On the tree itself, use quimb_att.TreeDMRG(ham, p0=tn, ...), gate_ with "
+    "contract='split', or canonize."
+)
 
 
-def _refused(name: str, instead: str) -> Callable[..., NoReturn]:
-    message = (
-        f"{name} assumes one site a tensor, but a tree's tensors hold two, one or "
-        f"none. Use {instead}, or call it on tn.to_site_network()."
-    )
-
+def _refused(name: str, message: str) -> Callable[..., NoReturn]:
     def method(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(message)
 
@@ -73,6 +73,13 @@ def checked_overlap(
     return _Parent.overlap(self, other, output_inds, **options)
 
 
+@functools.wraps(_Parent.expand_bond_dimension)
+def _expand(self: qtn.TensorNetwork, *args: Any, **options: Any) -> Any:
+    if "bra" in options:
+        raise NotImplementedError(f"DMRG1 {_NEEDS_CHAIN}")
+    return _Parent.expand_bond_dimension(self, *args, **options)
+
+
 def _pair(method: Callable[..., Any]) -> tuple[Any, Any]:
     """An unflagged method and its in-place form."""
     method = _unflagged(method)
@@ -93,6 +100,7 @@ class GuardedVector(qtn.TensorNetworkGenVector):
     gauge_local, gauge_local_ = _pair(_Parent.gauge_local)
     canonize_between = _unflagged(_Parent.canonize_between)
     compress_between = _unflagged(_Parent.compress_between)
+    expand_bond_dimension = _expand
     aslinearoperator = _scaled(_Parent.aslinearoperator)
     overlap = checked_overlap
     split = _scaled(_Parent.split)
@@ -111,4 +119,12 @@ for _name, _instead in {
     "normalize_simple": "normalize_",
     "sample_configuration_cluster": "sample, which is exact",
 }.items():
-    setattr(GuardedVector, _name, _refused(_name, _instead))
+    _message = (
+        f"{_name} assumes one site a tensor, but a tree's tensors hold two, one or "
+        f"none. Use {_instead}, or call it on tn.to_site_network()."
+    )
+    setattr(GuardedVector, _name, _refused(_name, _message))
+
+# quimb's DMRG and TEBD call one of these first.
+for _name in ("canonicalize", "left_canonize", "right_canonize"):
+    setattr(GuardedVector, _name, _refused(_name, f"{_name} {_NEEDS_CHAIN}"))

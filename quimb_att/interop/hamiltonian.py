@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import numbers
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -140,7 +139,7 @@ def _check_count(count: int) -> None:
 
 
 def _ordered(sites: set[Any]) -> tuple[Hashable, ...]:
-    if all(isinstance(site, numbers.Integral) and site >= 0 for site in sites):
+    if all(isinstance(site, int | np.integer) and site >= 0 for site in sites):
         return tuple(range(max(sites) + 1))
     return tuple(sorted(sites, key=lambda site: (type(site).__name__, site)))
 

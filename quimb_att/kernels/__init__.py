@@ -22,11 +22,11 @@ from .threads import map_threads, serial_blas
 
 
 def _either[**Arguments, Result](
-    compiled: Callable[_Arguments, _Result], expression: Callable[..., _Result]
-) -> Callable[_Arguments, _Result]:
+    compiled: Callable[Arguments, Result], expression: Callable[..., Result]
+) -> Callable[Arguments, Result]:
     """A kernel that takes the form which suits its first argument."""
 
-    def dispatch(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+    def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if type(args[0]) is np.ndarray:
             return compiled(*args, **kwargs)
         with full_precision(args[0]):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import kernels
 from ..backends import Array, contiguous, dtype_of, to_backend
+from ..data.codes import code_type
 from ..kernels.program import TINY
 from .leaves import Leaf, OneHot
 from .objective import Objective
@@ -83,7 +84,8 @@ class Batch:
         **options: Any,
     ) -> Batch:
         """From ``(rows, sites)`` codes, any weights, and other attributes by name."""
-        by_site = np.ascontiguousarray(np.asarray(codes, np.int16).T)
+        by_site = np.asarray(codes).T
+        by_site = np.ascontiguousarray(by_site, code_type(by_site))
         shares = np.ones(by_site.shape[1]) if weights is None else np.asarray(weights)
         shares = (shares / shares.sum()).astype(np.finfo(dtype_of(like)).dtype)
         return cls(to_backend(by_site, like), to_backend(shares, like), like, **options)

@@ -94,7 +94,7 @@ def _holds(rule: Sum, table: Table) -> bool:
     if len(terms) == 2 and table.column(rule.column).n_states <= 2:
         return False  # One flag fixes another.
     if len(terms) == 2 or equation.low == equation.high:
-        return equation.low == equation.high and whole.sum() > SURPRISE
+        return equation.low == equation.high and int(whole.sum()) > SURPRISE
     alone = min(spread(terms[0] + term) for term in terms[1:])
     if spread(remainder) > min(CLOSE * spread(terms[0]), _BEYOND_ONE_TERM * alone):
         return False

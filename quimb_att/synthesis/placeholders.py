@@ -37,7 +37,7 @@ def holds_ids(raw: Cells) -> bool:
         else []
     )
     wordy = sum(len(text.split()) >= _FREE_WORDS or "@" in text for text in once)
-    return len(once) == counts.sum() or wordy > _FREE_SHARE * counts.sum()
+    return bool(len(once) == counts.sum() or wordy > _FREE_SHARE * counts.sum())
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..data import Encoded, Schema
+from ..data import Schema
 from ..inference.forest import Forest
 from ..io import PathLike, load
 from ..io.archive import checked_target
@@ -41,8 +41,8 @@ class Checkpoint:
     def _nll(self, model: Saveable) -> float:
         task = self._task
         rows = (task.valid or task.rows).batch(_COMPARED_ROWS, np.random.default_rng(0))
-        logs = model._forest().log_prob(slice(0, len(rows)), Encoded(rows.codes, None))
-        return -rows.mean(logs)
+        forest = model._forest().through(task.sites.measurements)
+        return -rows.mean(forest.code_log_prob(rows.codes))
 
     @functools.cached_property
     def _earlier(self) -> tuple[Schema | None, float]:

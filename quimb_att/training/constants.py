@@ -182,6 +182,24 @@ CLASS_ROWS, CLASS_TRIALS, CLASS_LABELS = 16, 4, 8
 # Rounds of EM, which only has to screen, and the rows of the marginals in each class.
 CLASS_ROUNDS, CLASS_PRIOR = 12, 1.0
 
+# Shots in many bases.
+
+# A correlator links its sites from so many standard errors. There are sites**3 to try.
+CORRELATOR_ERRORS = 5
+# The start is random on this bond. Growth along the gradient finds the rest.
+SHOTS_FIRST_BOND = 2
+# The ridge, and NOISE_AN_ENTRY for a complex entry. On circuits and ground states of 20
+# qubits, half or twice either loses up to 0.5% of fidelity. At 2, a W state is missed.
+SHOTS_STRENGTH, SHOTS_NOISE = 0.4, 3.0
+# A rival pairing must have so many nats less entropy, which is about that of the noise.
+SHOTS_TIE = 0.01
+# Sweeps end once so many in a row gain under so many nats, which are about the gain in
+# fidelity. A W state rests on a plateau for a few sweeps before it is found.
+SHOTS_PATIENCE, SHOTS_TOLERANCE = 3, 1e-3
+# In nats over all shots: what a refit of a real part may yet make up, and the price of
+# one free phase, which chance pays once in 70 times.
+REFIT_REACH, PHASE_PRICE = 100, 3
+
 # Mixtures.
 
 # The trees in each level, in turn, and how many levels. Sparse tables gain most from

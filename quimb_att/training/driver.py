@@ -53,7 +53,7 @@ def _run(
     optimizer.run()
     logs, nll = None, tree.history[-1].train_nll if tree.history else math.inf
     if judges is not None:
-        chosen = rooted_form(optimizer.chosen)
+        chosen = rooted_form(optimizer.chosen).through(task.sites.measurements)
         logs = log_prob(chosen, judges.codes)
         own = task.judges or judges
         nll = -own.mean(logs if own is judges else log_prob(chosen, own.codes))
@@ -101,7 +101,7 @@ class _Runs:
                 "callbacks run in this process, so they cannot have parallel."
             )
         for tree in trees:
-            read_rules(tree, options)
+            read_rules(tree, task.sites, options)
         if task.valid is None:
             task = replace(task, split=hold_out(task.rows, budget, rng))
         self._trees, self._levels, self._task = trees, levels, task
@@ -195,6 +195,8 @@ def train(
     """
     budget = Budget(options.max_sweeps, options.max_time)
     task = Task.read(model.schema, data, options)
+    if task.sites.measurements and model is not trees[0]:
+        raise TypeError("A mixture cannot learn from shots in other bases than Z.")
     options = replace(
         options, valid=None, weights=None, valid_weights=None, counts=None
     )

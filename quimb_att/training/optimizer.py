@@ -27,9 +27,10 @@ from .options import Callback, TrainingOptions
 from .paper import BATCH_INTERVAL, PaperRecipe
 from .recipe import Recipe
 from .rules import Rules
+from .sites import Sites
 from .snapshot import Snapshot
-from .starts.rivals import Starts
 from .task import Guide, Task
+from .tomography import TomographyRecipe
 from .trainer import Trainer
 
 if TYPE_CHECKING:
@@ -50,11 +51,15 @@ class _Stop(Exception):
     """A callback asked for the run to end."""
 
 
-def read_rules(tn: BornTree, options: TrainingOptions) -> tuple[TreeState, Rules]:
+def read_rules(
+    tn: BornTree, sites: Sites, options: TrainingOptions
+) -> tuple[TreeState, Rules]:
     """The arrays of ``tn`` where they are to be trained, and the options for them."""
     state = read_state(tn, resident)
     check_site_sizes(tn.schema, state.size)
-    state, smooth = with_bases(state, tn.schema.bases), tn.schema.smooth
+    if sites.measurements:
+        state = state.astype(np.result_type(state.dtype, np.complex64))
+    state, smooth = with_bases(state, sites.bases), tn.schema.smooth
     widest = max(0 if i in smooth else n for i, n in enumerate(tn.schema.sizes))
     labels = min(widest, _MOST_CLASSES)
     cap = (
@@ -115,7 +120,13 @@ class BMIGuidedOptimizer:
         self.tn, self._options = tn, TrainingOptions.read(options)
         if self._options.n_starts > 1:
             raise ValueError("An optimizer makes one run: pass n_starts to optimize.")
-        self._recipe: Recipe = DefaultRecipe()
+        self._task = (
+            data
+            if isinstance(data, Task)
+            else Task.read(tn.schema, data, self._options)
+        )
+        measured = self._task.sites.measurements
+        self._recipe: Recipe = TomographyRecipe() if measured else DefaultRecipe()
         if learning_rate is not None:
             rate = check_positive("learning_rate", learning_rate)
             steps = check_count("batch_interval", batch_interval)
@@ -123,11 +134,6 @@ class BMIGuidedOptimizer:
         self.callbacks: list[Callback] = list(self._options.callbacks)  # type: ignore[arg-type]
         self.stop_reason: str | None = None
         self._rng = np.random.default_rng(self._options.seed)
-        self._task = (
-            data
-            if isinstance(data, Task)
-            else Task.read(tn.schema, data, self._options)
-        )
         self._checkpoint = Checkpoint(self._options.checkpoint, self._task)
         self._first_record = len(tn.history)
         self._bar: tqdm | None = None
@@ -190,7 +196,8 @@ class BMIGuidedOptimizer:
 
     def _read(self) -> None:
         """Start from what ``tn`` holds now."""
-        start, (state, rules) = time.perf_counter(), read_rules(self.tn, self._options)
+        start = time.perf_counter()
+        state, rules = read_rules(self.tn, self._task.sites, self._options)
         self._inds, self._dtype = read_layout(self.tn).inds, state.dtype
         setting = self._task, rules, self._recipe, self._rng, self.tn.history
         with kernels.serial_blas():
@@ -300,7 +307,7 @@ class BMIGuidedOptimizer:
                 self._working() as trainer,
             ):
                 if self._task.afresh:
-                    trainer.start_over(Starts.linked)
+                    trainer.start_over(self._recipe.afresh)
                 start = time.perf_counter() - self._reading_time
                 trainer.consider()
                 budget.reserve(_CLOSING_COST * (time.perf_counter() - start))

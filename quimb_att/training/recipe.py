@@ -11,6 +11,7 @@ from .history import Budget, OnWork
 from .rows import Rows
 from .rules import Rules
 from .snapshot import Snapshot
+from .starts.rivals import Starts
 
 if TYPE_CHECKING:
     from .trainer import Trainer
@@ -49,6 +50,10 @@ class Recipe(Protocol):
     batch_interval: float
     first_strength: float
     learns_leaves: bool
+
+    def afresh(self, starts: Starts) -> TreeState | None:
+        """Where each run but the first of several starts."""
+        return starts.linked()
 
     def prepared(self, state: TreeState, rules: Rules, n_rows: int) -> TreeState:
         """``state`` in the precision to work in, or an error if it is too large."""

@@ -30,11 +30,13 @@ class Ridge:
     """A penalty of this ``strength``, for a model of ``rows`` rows.
 
     A direction is noise under ``entry_noise`` sampling variances for each entry.
+    So many ``spare`` ones stay all the same.
     """
 
     strength: float
     rows: float
     entry_noise: float = constants.NOISE_AN_ENTRY
+    spare: int = 1
 
     @property
     def floor(self) -> float:
@@ -44,13 +46,12 @@ class Ridge:
     def bond_size(self, weights: Array, entries: int = 0) -> int:
         """How many directions to keep, if each costs this many ``entries``.
 
-        One more stays than the data support, since two neighbouring bonds may
-        gain only when both grow.
+        A spare one pays, since two neighbouring bonds may gain only when both grow.
         """
         noise = min(entries, self.rows) * self.entry_noise
         cutoff = self.floor * max(constants.LEAST_NOISE, noise)
         cutoff *= min(1.0, self.strength / constants.NOISELESS_STRENGTH) ** 2
-        return int((weights > cutoff).sum()) + 1
+        return max(1, int((weights > cutoff).sum()) + self.spare)
 
     def penalties(self, weights: Sequence[Array]) -> Array:
         """``(k, i, j)`` costs of the squared entries, from the edges' Schmidt weights.

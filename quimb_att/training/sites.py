@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import entr
 
-from ..data import Schema
+from ..data import Schema, Shots
 from ..data.basis import Basis
 from ..data.context import FEW_LABELS
 from ..tree.leaves import with_bases
@@ -33,15 +33,22 @@ class Sites:
         ``Schema.sizes``.
     smooth : mapping
         From the position of each smooth site to its basis.
+    measurements : mapping
+        For shots in other bases than Z, each site's table. Its rows are the states.
     """
 
     sizes: tuple[int, ...]
     states: tuple[int, ...]
     n_codes: tuple[int, ...]
     smooth: Mapping[int, Basis]
+    measurements: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, schema: Schema) -> Sites:
+    def of(cls, schema: Schema, data: object = None) -> Sites:
+        if isinstance(data, Shots) and not data.is_computational:
+            tables = data.encode(schema.sizes)[1]
+            codes = tuple(map(len, tables.values()))
+            return cls(codes, codes, schema.sizes, {}, tables)
         sizes, states = list(schema.sizes), [c.n_states for c in schema.columns]
         for site, basis in schema.smooth.items():
             sizes[site] = states[site] = int(basis.groups[-1]) + 1
@@ -52,7 +59,9 @@ class Sites:
 
     @functools.cached_property
     def bases(self) -> dict[int, np.ndarray]:
-        return {site: basis.table for site, basis in self.smooth.items()}
+        """The fixed tables, from codes to the indices of the user's network."""
+        smooth = {site: basis.table for site, basis in self.smooth.items()}
+        return {**smooth, **self.measurements}
 
     def bins(self, codes: np.ndarray) -> np.ndarray:
         """``codes`` with each smooth site's bin in place of its state."""
@@ -105,6 +114,8 @@ class Sites:
         A smooth site needs it only for its states apart, and a site of many labels
         for those that the rows lack.
         """
+        if self.measurements:
+            return rows
         choices = {
             site: np.append(basis.apart, rng.choice(len(basis.masses), p=basis.masses))
             for site, basis in self.smooth.items()

@@ -99,6 +99,7 @@ class ConjugateGradients:
     ridge: Ridge
     max_passes: int
     on_work: OnWork = lambda cost: None
+    least_gain: float = constants.LEAST_PASS_GAIN
 
     def __call__(
         self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
@@ -153,6 +154,6 @@ class ConjugateGradients:
             changes *= step
             amplitudes += changes
             amplitudes *= shrink
-            if gain < constants.LEAST_PASS_GAIN:
+            if gain < self.least_gain:
                 break
         return normalised(scales * tensor)

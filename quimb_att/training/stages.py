@@ -94,7 +94,8 @@ def search_strength(trainer: Trainer, budget: Budget) -> None:
 def _pruned(trainer: Trainer) -> TreeState:
     cutoff = constants.WEAK_ROWS / trainer.sweep_total
     return Rooted.from_state(trainer.state).truncated(
-        lambda weights: max(1, (weights > cutoff).sum()), trainer.rules.frozen.bonds
+        lambda weights: max(1, int((weights > cutoff).sum())),
+        trainer.rules.frozen.bonds,
     )
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Reader, Schema
+from ..data import Encoded, Reader, Schema, Shots
+from ..data.bitstrings import with_tally
 from ..data.codes import piece_rows
 from ..data.weights import checked_counts, effective_weights
 from .repeats import without_copies
@@ -116,11 +117,29 @@ def most_held_rows(n_sites: int) -> int:
     return MOST_HELD_CELLS // (n_sites + _ROW_CELLS)
 
 
+def shot_rows(encoded: Encoded, weights: Any, counts: Any) -> tuple[Rows, float]:
+    """As `read_rows`, for shots. Each is a real one, so none is taken for a copy."""
+    codes, logs = encoded
+    counts = (
+        np.ones(len(codes)) if counts is None else checked_counts(counts, len(codes))
+    )
+    totals = effective_weights(weights, counts, len(codes))
+    assert totals is not None and logs is not None
+    rows = Rows(codes, totals, counts)
+    return Rows.merged([rows]), -rows.mean(logs)
+
+
 def read_rows(
     schema: Schema, data: Any, weights: Any = None, counts: Any = None
 ) -> tuple[Rows | Stream, float]:
     """Check every row. Also returns the part of their NLL that is inside states."""
     reader = Reader(schema, data)
+    if reader.tables:
+        return shot_rows(reader[:], weights, counts)
+    if schema.holds_tally(data):
+        weights, counts = with_tally(data, weights, counts)
+    elif isinstance(data, Shots) and counts is None:
+        counts = np.ones(len(reader))
     counts = None if counts is None else checked_counts(counts, len(reader))
     weights = effective_weights(weights, counts, len(reader))
     most = most_held_rows(len(schema.sites))

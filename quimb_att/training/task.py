@@ -8,19 +8,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..data import Schema
+from ..data import Reader, Schema, Shots
 from ..data.codes import piece_rows
 from ..tree.state import TreeState
 from .options import TrainingOptions
 from .rows import Rows
 from .sites import Sites
-from .stream import Stream, read_rows
+from .stream import Stream, read_rows, shot_rows
 
 if TYPE_CHECKING:
     from .starts.rivals import Start
     from .trainer import Trainer
 
 Split = tuple[Rows | Stream, Rows]
+
+
+def _on_z(schema: Schema, data: Any) -> Any:
+    return schema.unpacked(data) if isinstance(data, Shots) else data
 
 
 class Guide(NamedTuple):
@@ -71,11 +75,14 @@ class Task:
     def read(cls, schema: Schema, data: Any, options: TrainingOptions) -> Task:
         """Check every row of ``data`` and of ``options.valid``."""
         rows, offset = read_rows(schema, data, options.weights, options.counts)
+        sites = Sites.of(schema, data)
         valid, valid_offset = None, offset
+        if sites.measurements and options.valid is not None:
+            return cls._read_shots(schema, data, options)
         if options.valid is not None:
             try:
                 valid, valid_offset = read_rows(
-                    schema, options.valid, options.valid_weights
+                    schema, _on_z(schema, options.valid), options.valid_weights
                 )
             except (ValueError, TypeError) as error:
                 kind = ValueError if isinstance(error, ValueError) else TypeError
@@ -85,7 +92,25 @@ class Task:
         if isinstance(valid, Stream):
             most = 4 * piece_rows(len(schema.sites))
             valid = valid.batch(most, np.random.default_rng(0))
-        return cls(Sites.of(schema), rows, valid, (offset, valid_offset))
+        return cls(sites, rows, valid, (offset, valid_offset))
+
+    @classmethod
+    def _read_shots(
+        cls, schema: Schema, shots: Shots, options: TrainingOptions
+    ) -> Task:
+        """Both sets of shots are coded by one table of bases."""
+        valid = options.valid
+        if not isinstance(valid, Shots):
+            valid = Shots(valid, np.eye(shots.size))
+        both = Shots.joined([shots, valid])
+        parts = (
+            (slice(len(shots)), options.weights, options.counts),
+            (slice(len(shots), None), options.valid_weights, None),
+        )
+        (rows, offset), (judges, valid_offset) = (
+            shot_rows(Reader(schema, both)[span], *weights) for span, *weights in parts
+        )
+        return cls(Sites.of(schema, both), rows, judges, (offset, valid_offset))
 
     @property
     def judges(self) -> Rows | None:

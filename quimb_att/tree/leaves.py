@@ -33,7 +33,7 @@ def on_bases(state: TreeState, bases: Mapping[int, np.ndarray]) -> TreeState:
     wide = with_bases(state.copy(), bases)
     for site, table in state.tables.items():
         if site in bases:
-            table = wide.tables[site].T @ table
+            table = wide.tables[site].conj().T @ table
         wide.absorb(wide.topology.ends[site][0], site, table)
     return wide
 

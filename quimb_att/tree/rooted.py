@@ -1,7 +1,7 @@
 """A canonical tree hung from one edge, as a list of contractions."""
 
 import functools
-from collections.abc import Callable, Collection, Generator, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .. import kernels
-from ..backends import Array, all_to_host, astype, contiguous, dtype_of
+from ..backends import Array, all_to_host, astype, contiguous, dtype_of, to_backend
 from ..kernels import Program, Step
 from .plan import hang, levels
 from .state import TreeState, apply_on_axis
@@ -117,6 +117,17 @@ class Rooted:
         if leaf in self.tables:
             above = self.tables[leaf] @ above
         return abs(above) ** 2
+
+    def through(self, tables: Mapping[int, np.ndarray]) -> Rooted:
+        """The same state, where a code picks a row of these tables on the states."""
+        if not tables:
+            return self
+        rooted = self.astype(np.result_type(self.dtype, np.complex64))
+        own = dict(rooted.tables)
+        for site, table in tables.items():
+            table = to_backend(table.astype(rooted.dtype), self.like)
+            own[site] = table @ own[site] if site in own else table
+        return Rooted(self.steps, rooted.tensors, self.nodes, own)
 
     def with_tensors(self, tensors: list[Array]) -> Rooted:
         return Rooted(self.steps, tensors, self.nodes, self.tables)

@@ -15,7 +15,7 @@ def _look_up(table: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
 def look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """``table[codes].T``: a site's message. A hole takes the last row."""
     out = np.empty((table.shape[1], len(codes)), table.dtype)
-    _look_up(np.ascontiguousarray(table), np.ascontiguousarray(codes, np.int16), out)
+    _look_up(np.ascontiguousarray(table), np.ascontiguousarray(codes), out)
     return out
 
 

@@ -5,7 +5,7 @@ number of launches follows the tree's height and not its size.
 """
 
 import weakref
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import autoray as ar
 import numpy as np
@@ -210,7 +210,8 @@ def step_isometries(
         velocity = MOMENTUM * stack.read(moments.velocity) + slope
         stack.write(moments.velocity, velocity)
         tensors = tensors + rate * stack.read(moments.rates) * velocity
-        identity, rough = real_rows * xp.eye(tensors.shape[1]), True
+        identity = real_rows * xp.eye(tensors.shape[1])
+        rough: Any = True
         for _ in range(ITERATIONS):
             excess = overlaps(tensors, tensors) - identity
             error = squares(excess).sum((1, 2))[:, None, None]

@@ -18,6 +18,7 @@ from ..rows import Rows
 from ..sites import Sites
 from ..stream import Stream
 from .clustering import cluster
+from .correlators import measured_links, measured_state
 from .couplings import Couplings
 from .grafting import regraft
 
@@ -199,6 +200,19 @@ def starting_states(
     rng: np.random.Generator,
 ) -> Iterator[TreeState]:
     """The product of the marginals on the named structure, and then variants."""
+    if tables := sites.measurements:
+        assert isinstance(rows, Rows)
+        if dtype is not None and dtype.kind != "c":
+            raise ValueError("Shots in other bases than Z need a complex dtype.")
+        while True:
+            topology = (
+                clustered(measured_links(rows, tables, rng), 0.0, rng)
+                if is_clustered(structure)
+                else fixed_topology(structure, names, rng)
+            )
+            yield measured_state(
+                topology, tables, max_bond, dtype or np.dtype(complex), rng
+            )
     if dtype is None:
         # Phases add nothing to a product, or to one tensor that holds the table.
         plain = max_bond == 1 or (len(sites) <= MIN_LEAVES and not sites.smooth)

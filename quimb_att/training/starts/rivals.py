@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ...backends import to_host
 from ...data.context import FEW_LABELS
-from ...tree.leaves import on_bases, wide_sites
+from ...tree.leaves import on_bases, wide_sites, with_bases
 from ...tree.random import feasible_sizes, leaf_sizes, n_entries
 from ...tree.state import TreeState
 from ...tree.topology import MIN_LEAVES, Topology
@@ -18,6 +18,7 @@ from ..stream import Stream
 from ..task import Task
 from .classes import Classes
 from .constrained import constrained, relation_links
+from .correlators import measured_links, measured_state
 from .counts import counted_table
 from .couplings import Couplings
 from .families import family_bonds
@@ -91,6 +92,15 @@ class Starts:
     def linked(self) -> TreeState:
         """That product, on a structure that keeps linked sites together."""
         return self.product_on(self._linked)
+
+    def measured(self) -> TreeState:
+        """For shots: a random state, with linked sites kept together."""
+        tables, topology, rng = self._sites.measurements, self._topology, self._rng
+        if self._rules.may_reshape:
+            assert isinstance(self._rows, Rows)
+            topology = clustered(measured_links(self._rows, tables, rng), 0.0, rng)
+        setting = tables, self._rules.max_bond, self._dtype, rng
+        return with_bases(measured_state(topology.copy(), *setting), tables)
 
     def hidden_topology(self, guess: Topology) -> Topology | None:
         return hidden_tree(guess, self._rows, self._sites.sizes, self._rng)
