@@ -129,7 +129,7 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         """An untrained tree, whose columns are independent, and one for any numbers."""
         columns = self.model_.schema.columns
         numbers = np.ma.masked_invalid(self._numbers(rows_of(X, rows[:_MOST_BLURRED])))
-        sizes = abs(numbers).max(0).filled(0) + 1e-300
+        sizes = np.ma.filled(abs(numbers).max(0), 0) + 1e-300
         self._scales = np.ma.filled((numbers / sizes).std(0), 0) * sizes
         self._scales *= [column.is_quantity for column in columns]
         specs = {

@@ -38,6 +38,6 @@ def over_chunks[Result](
 
 def by_leaf(codes: np.ndarray, n_leaves: int) -> np.ndarray:
     """A ``(leaves, rows)`` copy of ``codes``, with zeros for padding leaves."""
-    states = np.zeros((n_leaves, len(codes)), code_type(codes))
+    states: np.ndarray = np.zeros((n_leaves, len(codes)), code_type(codes))
     states[: codes.shape[1]] = codes.T
     return states

@@ -157,8 +157,8 @@ def _as_vector(
 def _applied(operator: Array, tensor: Array, on_site: Sequence[bool]) -> Array:
     """One node's share. On a site the operator acts, and on a bond the two fuse."""
     shape, ours, theirs, out = [], "", "", ""
-    for site, size, own, (upper, lower) in zip(
-        on_site, tensor.shape, operator.shape, ("ai", "bj", "ck"), strict=True
+    for site, size, own, upper, lower in zip(
+        on_site, tensor.shape, operator.shape, "abc", "ijk", strict=True
     ):
         shape += [size, size] if site else [own]
         ours, theirs = ours + upper + lower * site, theirs + lower

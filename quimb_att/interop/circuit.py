@@ -9,6 +9,7 @@ from ..backends import hosted
 from ..tree.moves import compress, split
 from ..tree.network import read_state
 from ..tree.random import gaussian
+from ..tree.state import unit
 from ..tree.truncation import Truncation
 
 MAX_GATE_QUBITS = 12
@@ -93,28 +94,35 @@ def _gates(tn: qtn.TensorNetworkGenVector) -> list[_Gate]:
     ]
 
 
+def _is_right(instruction: Any, columns: np.ndarray) -> bool:
+    """Whether qiskit's gates for an isometry map a random input as it does."""
+    from qiskit import QuantumCircuit, transpile
+    from qiskit.quantum_info import Statevector
+    from qiskit.transpiler import TranspilerError
+
+    trial = QuantumCircuit(instruction.num_qubits)
+    trial.append(instruction, trial.qubits)
+    try:
+        trial = transpile(trial, basis_gates=["u", "cx"], optimization_level=0)
+    except TranspilerError:
+        return False
+    given = unit(gaussian(columns.shape[1:], complex, np.random.default_rng(0)))[0]
+    found = Statevector(np.pad(given, (0, len(columns) - len(given)))).evolve(trial)
+    return abs(np.vdot(columns @ given, found.data)) > 1 - _SYNTHESIS_ERROR
+
+
 def _instruction(gate: _Gate) -> Any:
     """qiskit's isometry, which takes fewer CX than its unitary, where that is right.
 
-    Its synthesis (in 2.6) can be wholly wrong if some entries are near 1e-7, so it is
-    tried on a random input.
+    In qiskit 2.6 its synthesis fails, or is wholly wrong, for some tensors that have
+    entries near 1e-4 or 1e-7.
     """
-    from qiskit import QuantumCircuit, transpile
     from qiskit.circuit.library import Isometry, UnitaryGate
-    from qiskit.quantum_info import Statevector
 
-    columns, width = gate.unitary[:, : 2**gate.inputs], len(gate.qubits)
-    if gate.inputs < width:
-        trial, isometry = QuantumCircuit(width), Isometry(columns, 0, 0)
-        trial.append(isometry, range(width))
-        trial = transpile(trial, basis_gates=["u", "cx"], optimization_level=0)
-        given = np.zeros(2**width, complex)
-        given[: 2**gate.inputs] = gaussian(
-            [2**gate.inputs], complex, np.random.default_rng(0)
-        )
-        given /= np.linalg.norm(given)
-        overlap = np.vdot(gate.unitary @ given, Statevector(given).evolve(trial).data)
-        if abs(overlap) > 1 - _SYNTHESIS_ERROR:
+    columns = gate.unitary[:, : 2**gate.inputs]
+    if gate.inputs < len(gate.qubits):
+        isometry = Isometry(columns, 0, 0)
+        if _is_right(isometry, columns):
             return isometry
     return UnitaryGate(gate.unitary)
 

@@ -110,7 +110,7 @@ def _simplest(trainer: Trainer, budget: Budget) -> TreeState | None:
     offers = [(cost(part) + own, part) for part, own in zip(parts, prices, strict=True)]
     if len(parts) == 2:
         for angle in np.pi * np.array([-3, -2, -1, 1, 2, 3]) / 8:
-            mixed = added(*parts, 1j * math.tan(angle))
+            mixed = added(parts[0], parts[1], 1j * math.tan(angle))
             mixed = _cut_to(mixed, state.max_bond)
             offers.append((cost(mixed) + constants.PHASE_PRICE, mixed))
     least, best = min(offers, key=lambda offer: offer[0])

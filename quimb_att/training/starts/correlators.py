@@ -61,7 +61,9 @@ def measured_links(
     parts = [_residuals(tables[i], rows.codes[:, i], rows.weights) for i in range(n)]
     features = np.concatenate(parts, dtype=np.float32)
 
-    def z_scores(left: np.ndarray, right: np.ndarray, some: slice) -> np.ndarray:
+    def z_scores(
+        left: np.ndarray, right: np.ndarray, some: slice | np.ndarray
+    ) -> np.ndarray:
         weights, shots = scale[some], rows.weights[some].astype(np.float32)
         sums = (left * shots) @ right.T
         return sums / np.sqrt(np.square(left * weights) @ np.square(right).T + 1e-6)
@@ -70,12 +72,12 @@ def measured_links(
     links = _excess(pairs.swapaxes(1, 2).reshape(n, n, -1)) / rows.total
     count = min(len(rows), int(_TRIPLE_WORK / (n * f) ** 3))
     if count >= min(len(rows), _LEAST_ROWS):
-        some: np.ndarray = rng.permutation(len(rows))[:count]
+        some = rng.permutation(len(rows))[:count]
         own, triples = np.ascontiguousarray(features[:, some]), np.zeros((n, n))
         for first in range(n - 2):
             later, m = own[(first + 1) * f :], n - first - 1
-            scores = [z_scores(later * x, later, some) for x in own[first * f :][:f]]
-            scores = np.reshape(scores, (f, m, f, m, f)).transpose(1, 3, 0, 2, 4)
+            parts = [z_scores(later * x, later, some) for x in own[first * f :][:f]]
+            scores = np.reshape(parts, (f, m, f, m, f)).transpose(1, 3, 0, 2, 4)
             found = _excess(scores.reshape(m, m, -1)) * ~np.eye(m, dtype=bool)
             # Each triple counts only where it is the strongest for a pair.
             rest = slice(first + 1, None)
