@@ -30,12 +30,20 @@ from .tree.truncation import Truncation
 # A random start doubles its bond from this, each time a sweep gains under this share.
 # The structure is then found where a step, which costs bond**5, is cheap.
 _FIRST_BOND, _RAMP_TOL = 4, 1e-4
+# Sweeps that search by entropy are stirred by this much. With none, one run in six on a
+# hierarchical chain stuck at 6e-5 above its energy.
+_NOISE = 1e-3
+# Gains under this share of what truncation costs are not worth a sweep.
+_TRUNCATION_SHARE = 0.01
 # The eigensolver's steps for two tensors and for one. Their neighbours still change.
 _ITERATIONS, _POLISH_ITERATIONS = 3, 4
 # It stops at this share of the residual that the tolerance allows a site.
 _RESIDUAL_SHARE = 0.03
 # A rival pairing must have so many nats less entropy, or ties would flip for ever.
-_TIE = 1e-4
+_BY_ENTROPY = Selection(NAMED_SCORES["entropy"], 1e-4, screen=True)
+# Low entropy may come with a long tail. So at the last bond, a pairing that loses weight
+# gives way to one that loses under half as much.
+_BY_LOSS = Selection(lambda c: c.discarded, 1e-13, 0.5, screen=True, least=1e-13)
 # Truncated two-site sweeps may circle, so each bond gets at most so many. The last,
 # one-site sweeps can only gain.
 _MOST_SWEEPS, _MOST_POLISHING = 12, 100
@@ -142,16 +150,17 @@ class TreeDMRG:
         """The exact ``<H**2> - <H>**2`` of ``state``, which is 0 in an eigenstate."""
         return energy_variance(self._blocks, Rooted.from_state(self._best))
 
-    def _sweep(self, walk: Walk, objective: Energy, budget: Budget) -> None:
-        selection = None
-        if self.rewire and not objective.polishing:
-            selection = Selection(NAMED_SCORES["entropy"], _TIE, screen=True)
+    def _sweep(
+        self, walk: Walk, objective: Energy, selection: Selection | None, budget: Budget
+    ) -> float:
+        """Returns the weight that its splits have dropped."""
         walk.begin(objective)
-        while True:
+        lost, steps = 0.0, 0
+        while not steps or walk.waiting:
             budget.check_time()
-            walk.step(selection)
-            if not walk.waiting:
-                return
+            choice, steps = walk.step(selection if self.rewire else None), steps + 1
+            lost += choice.pair.discarded if choice else 0.0
+        return lost
 
     def _consider(self, state: TreeState, bond: int) -> float:
         state = state.salvaged().normalised()
@@ -160,33 +169,40 @@ class TreeDMRG:
             self._best, self._lowest = state, energy
         return energy
 
-    def _stages(self, tol: float) -> Iterator[tuple[int, bool, float, int]]:
-        """Each stage's bond, whether it polishes, its tolerance and its most sweeps."""
+    def _stages(self, tol: float) -> Iterator[tuple[int, Selection | None, float, int]]:
+        """Each stage's bond, its moves, its tolerance and its most sweeps."""
         for bond in self._ramp:
-            yield bond, False, max(tol, _RAMP_TOL), _MOST_SWEEPS
+            yield bond, _BY_ENTROPY, max(tol, _RAMP_TOL), _MOST_SWEEPS
         for bond in self._bonds[:-1]:
-            yield bond, False, tol, 1
+            yield bond, _BY_ENTROPY, tol, 1
         self._ramp, self._bonds = [], self._bonds[-1:]
-        yield self._bonds[0], False, tol, _MOST_SWEEPS
-        yield self._bonds[0], True, tol, _MOST_POLISHING
+        yield self._bonds[0], _BY_ENTROPY, max(tol, _RAMP_TOL), _MOST_SWEEPS
+        yield self._bonds[0], _BY_LOSS, tol, _MOST_SWEEPS
+        yield self._bonds[0], None, tol, _MOST_POLISHING
 
     def _run(self, walk: Walk, tol: float, budget: Budget) -> Iterator[float]:
         """The energy after each sweep, until that has converged."""
         scale = float(np.linalg.norm(self._ham.coefficients)) or 1.0
-        last = np.inf
-        for bond, polishing, own, most in self._stages(tol):
+        last, lost = np.inf, 0.0
+        unit = float(abs(self._ham.coefficients).max(initial=0))
+        for bond, selection, own, most in self._stages(tol):
+            polishing = selection is None
             limits = Truncation(bond, seed=self._rng)
             iterations = _POLISH_ITERATIONS if polishing else _ITERATIONS
             residual = _RESIDUAL_SHARE * scale * (own / len(self._ham.sites)) ** 0.5
-            objective = Energy(self._blocks, limits, iterations, residual, polishing)
+            noise = _NOISE * (selection is _BY_ENTROPY)
+            setting = limits, iterations, residual, self._rng, noise, polishing
+            objective = Energy(self._blocks, *setting)
             for _ in range(most):
                 if budget.spent:
                     raise TimeUp
-                self._sweep(walk, objective, budget)
+                dropped = self._sweep(walk, objective, selection, budget)
+                lost = lost if polishing else dropped
                 budget.count_sweep()
                 yield (energy := self._consider(walk.state, bond))
                 gain, last = last - energy, energy
-                if gain < own * max(scale, abs(energy - self._ham.constant)):
+                size = max(scale, abs(energy - self._ham.constant))
+                if gain < max(own * size, _TRUNCATION_SHARE * lost * unit):
                     break
             else:
                 if polishing:
@@ -194,7 +210,7 @@ class TreeDMRG:
 
     def solve(
         self,
-        tol: float = 1e-8,
+        tol: float = 1e-12,
         *,
         bond_dims: int | Sequence[int] | None = None,
         max_sweeps: int | None = None,
@@ -209,7 +225,8 @@ class TreeDMRG:
         Parameters
         ----------
         tol : float
-            It has converged once a sweep gains less than this share of the energy.
+            It has converged once a sweep gains less than this share of the energy, or
+            far less than the bond's truncation costs.
         bond_dims : int or sequence of int, optional
             In place of those given before.
         max_sweeps : int, optional

@@ -19,12 +19,17 @@ from ..data.codes import spans
 from ..data.column import Column
 from ..data.frames import Frame
 from ..data.indexed import is_spins
-from .base import BornEstimator, documented, new_site, with_column
+from ..data.weights import checked_weights
+from .base import BornEstimator, documented, new_site, rows_of, seed_of, with_column
 
 # The chance that holes at random pass for informative, in any column of a table.
 _CHANCE = 1e-3
 # A number to predict is cut into so many equal groups for that test.
 _GROUPS = 5
+# A regressor keeps this share of the rows back, within these numbers, to set its
+# quantiles by. As learned, 90% intervals covered up to 95%. Fewer rows would miss by more.
+_HELD_SHARE, _LEAST_HELD, _MOST_HELD = 0.06, 300, 2000
+_SHARES = np.array([0, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98, 1])
 
 
 def _informative_holes(
@@ -158,6 +163,8 @@ class BornTreeRegressor(RegressorMixin, _Predictor):
     ----------
     """
 
+    _saved_private = (*_Predictor._saved_private, "_levels")
+
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
         X = self._check(X, reset=True)
         cells = self._target(X, y, "target").as_numbers()
@@ -166,7 +173,30 @@ class BornTreeRegressor(RegressorMixin, _Predictor):
         target = cells.values.astype(float)
         self._labels = target[[target.argmin()]]
         cuts = np.quantile(target, np.arange(1, _GROUPS) / _GROUPS)
-        self._learn(X, target, "auto", np.searchsorted(cuts, target), sample_weight)
+        groups, self._levels = np.searchsorted(cuts, target), _SHARES
+        weights = np.ones(len(X)) if sample_weight is None else sample_weight
+        weights = checked_weights(weights, len(X))
+        count = min(int(_HELD_SHARE * np.count_nonzero(weights)), _MOST_HELD)
+        if count < _LEAST_HELD:
+            return self._learn(X, target, "auto", groups, sample_weight)
+        rng = np.random.default_rng(seed_of(self.random_state))
+        held = np.sort(rng.choice(np.flatnonzero(weights), count, replace=False))
+        rest = weights * ~np.isin(np.arange(len(X)), held)
+        self._learn(X, target, "auto", groups, rest)
+        ranks = self._ranks(rows_of(X, held), target[held], rng)
+        levels = np.quantile(
+            ranks, _SHARES, weights=weights[held], method="inverted_cdf"
+        )
+        self._levels = np.r_[0, levels[1:-1].clip(0, 1), 1]
+
+    def _ranks(
+        self, X: Any, target: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Where each target lies in its row's conditional distribution, from 0 to 1."""
+        states = self._column.encode(Cells.full(target), "score")[0]
+        chances = np.concatenate(list(self._posteriors(X)))
+        own = np.arange(len(states)), states
+        return chances.cumsum(1)[own] - rng.random(len(states)) * chances[own]
 
     def _posteriors(self, X: Any) -> Iterator[np.ndarray]:
         X = self._check(X)
@@ -195,8 +225,9 @@ class BornTreeRegressor(RegressorMixin, _Predictor):
         shares = np.asarray(quantiles, float)
         if shares.ndim > 1 or not (shares.size and (abs(shares - 0.5) <= 0.5).all()):
             raise ValueError(f"quantiles must lie from 0 to 1, not be {quantiles!r}.")
+        levels = np.interp(shares.ravel(), _SHARES, self._levels)
         pieces = [
-            np.transpose([self._column.quantile(p, q).values for q in shares.flat])
+            np.transpose([self._column.quantile(p, q).values for q in levels])
             for p in self._posteriors(X)
         ]
         return np.concatenate(pieces).astype(float).reshape(-1, *shares.shape)

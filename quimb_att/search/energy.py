@@ -11,7 +11,16 @@ from scipy.sparse.linalg import lobpcg
 from ..limits import check_memory
 from ..tree.rooted import Rooted
 from ..tree.truncation import Truncation
-from .blocks import IDENTITY, INSIDE, Block, Blocks, aligned, combined, sandwiches
+from .blocks import (
+    IDENTITY,
+    INSIDE,
+    PARTS,
+    Block,
+    Blocks,
+    aligned,
+    combined,
+    sandwiches,
+)
 from .objective import Objective
 from .pair import Merged, Pair
 
@@ -19,6 +28,8 @@ from .pair import Merged, Pair
 _DENSE_SIZE = 96
 # Of the couplings between two branches, directions under this share are rounding.
 _ROUNDING = 1e-14
+# A spin's three components each need a direction.
+_NOISE_TERMS = 3
 
 
 def _on_axis(
@@ -113,6 +124,7 @@ class LocalOperator:
 class Energy(Objective):
     """Lower ``<H>``. Each solve stops at this ``residual``, or after ``iterations``.
 
+    Each two-site solution is stirred by this much ``noise``, as a share of its norm.
     A ``polishing`` sweep solves for one tensor at a time, so that nothing is truncated.
     """
 
@@ -120,6 +132,8 @@ class Energy(Objective):
     limits: Truncation
     iterations: int
     residual: float
+    rng: np.random.Generator
+    noise: float = 0.0
     polishing: bool = False
 
     def site_message(self, site: int, size: int) -> Block:
@@ -147,7 +161,26 @@ class Energy(Objective):
         if self.polishing:
             return self._solved(self._solved(pair).shifted())
         merged = pair.merged()
-        return merged.holding(self.improve_alone(merged.tensor, merged.messages))
+        tensor = self.improve_alone(merged.tensor, merged.messages)
+        for _ in range(_NOISE_TERMS if self.noise else 0):
+            tensor = tensor + self.noise * self._stirred(tensor, merged.messages)
+        return merged.holding(tensor)
+
+    def _stirred(self, tensor: np.ndarray, blocks: Sequence[Block]) -> np.ndarray:
+        """``(a + b)(c + d)`` on the tensor, for random sums of the branches' parts.
+
+        A term between distant sites is seen only if every bond on the way holds the
+        states that its factors make. This noise puts those there.
+        """
+        x = tensor.reshape(1, -1)
+        for axes in (0, 1), (2, 3):
+            parts = [(axis, blocks[axis].operators[PARTS:]) for axis in axes]
+            sums = [
+                (axis, np.tensordot(self.rng.standard_normal((1, len(ops))), ops, 1))
+                for axis, ops in parts
+            ]
+            x = sum(_on_axis(op, x, tensor.shape, i).reshape(1, -1) for i, op in sums)
+        return x.reshape(tensor.shape) / max(float(np.linalg.norm(x)), 1e-100)
 
 
 def mean_energy(blocks: Blocks, rooted: Rooted) -> float:

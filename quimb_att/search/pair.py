@@ -57,14 +57,16 @@ class Pair:
         It has norm one, which is the whole state's.
     isometry : Half
         Its ``matrix`` has orthonormal rows.
+    discarded : float
+        The share of the squared norm that was dropped, if a split has just made it.
     """
 
-    __slots__ = ("_message", "_send", "centre", "isometry")
+    __slots__ = ("_message", "_send", "centre", "discarded", "isometry")
 
     def __init__(
         self, centre: Half, isometry: Half, send: Send, message: Message = _UNSENT
     ) -> None:
-        self.centre, self.isometry = centre, isometry
+        self.centre, self.isometry, self.discarded = centre, isometry, 0.0
         self._send, self._message = send, message
 
     @property
@@ -152,4 +154,7 @@ class Merged(NamedTuple):
         options = truncation.options(self.tensor)
         centre, isometry = moves.split(self.tensor, order, **options)
         a, b, c, d = (self.branches[axis] for axis in order)
-        return Pair(Half(normalised(centre), a, b), Half(isometry, c, d), self.send)
+        kept = kernels.inner(centre, centre)
+        pair = Pair(Half(centre * kept**-0.5, a, b), Half(isometry, c, d), self.send)
+        pair.discarded = 1 - kept
+        return pair

@@ -77,7 +77,9 @@ class Candidate:
 
     @property
     def discarded(self) -> float:
-        """The share of the squared norm that a split yet to be made would drop."""
+        """The share of the squared norm that the split drops."""
+        if isinstance(self._source, Pair):
+            return max(0.0, float(self._source.discarded))
         return self._weights[1]
 
 

@@ -1,7 +1,8 @@
 """Give each site's states their shares of the rows back.
 
 The prior shrinks weak directions. Rows that spread over many of those, as a minority
-with numbers of its own does, so lose mass to the rest: 5 points of 27, on 600 rows.
+with numbers of its own does, so lose mass to the rest: 5 points of 27, on 600 rows. So do
+a number's tails: on 1,500 rows, its 98th percentile fell by a sixth.
 """
 
 from collections.abc import Collection
@@ -20,14 +21,14 @@ def calibrate(
 ) -> None:
     """One round of proportional fitting to complete ``rows``, in place.
 
-    A smooth site's states are scaled a block at a time, which keeps it in its basis.
+    A smooth site's states are scaled a bin at a time, and projected back on its basis.
     """
     counts, topology = rows.counts(sites.n_codes), state.topology
     nodes = [0, *(node for node, _ in topology.descent(0))]
     order = [e for node in nodes for e in topology.legs[node] if e < len(sites)]
     for site in (site for site in order if site not in spared):
         basis, table = sites.smooth.get(site), state.tables.get(site)
-        parts = np.arange(len(counts[site])) if basis is None else basis.blocks
+        parts = np.arange(len(counts[site])) if basis is None else basis.groups
         if not parts.any():
             continue
         tensor = state.facing(state.move_centre(topology.ends[site]), site)
@@ -42,6 +43,10 @@ def calibrate(
             node = topology.ends[site][0]
             state.set_facing(node, site, roots[:, None] * tensor)
         else:
-            rest, directions = kernels.isometry((roots * table).T)
+            table = roots * table
+            if basis is not None:
+                span = to_backend(basis.table.astype(state.dtype), tensor)
+                table = span @ (span.T @ table)
+            rest, directions = kernels.isometry(table.T)
             state.set_leaf(site, directions.T, apply_on_axis(rest.T, tensor, 0))
         state.canonize()

@@ -58,7 +58,7 @@ def ttnopt(n, bond, sweeps, *model, **fields):
     from ttnopt.src import GroundStateSearch, Hamiltonian, TreeTensorNetwork
 
     def solve():
-        ham = Hamiltonian(n, ["1/2"] * n, *model, **fields)
+        ham = Hamiltonian(n, ["S=1/2"] * n, *model, **fields)
         search = GroundStateSearch(TreeTensorNetwork.mps(n), ham, 4, bond)
         with contextlib.redirect_stdout(io.StringIO()):
             search.run(opt_structure=1, max_num_sweep=sweeps)
@@ -68,7 +68,7 @@ def ttnopt(n, bond, sweeps, *model, **fields):
 
 
 def compare(name, theirs, own):
-    cells = (f"{energy:.9f} | {seconds:.1f}" for energy, seconds in (theirs, own))
+    cells = (f"{energy:.13f} | {seconds:.1f}" for energy, seconds in (theirs, own))
     print_row(name, *cells, f"{theirs[1] / own[1]:.0f}")
 
 

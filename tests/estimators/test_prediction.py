@@ -78,3 +78,11 @@ def test_only_holes_that_inform_are_learned_from(kind, form):
     classifies = kind is att.BornTreeClassifier
     found = model.predict_proba(rows)[:, 1] if classifies else model.predict(rows)
     assert_allclose(found, [0.9, 0.1], atol=0.05)
+
+
+def test_held_rows_set_the_intervals_of_a_poor_model():
+    X, y = spreading(12_000, 0)
+    y = 2 * X.x + 0.02 * (y - 2 * X.x)
+    model = att.BornTreeRegressor(max_sweeps=2, **ONE).fit(X[:9000], y[:9000])
+    low, high = model.predict_quantiles(X[9000:], [0.25, 0.75]).T
+    assert y[9000:].between(low, high).mean() == pytest.approx(0.5, abs=0.06)

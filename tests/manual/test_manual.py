@@ -31,6 +31,8 @@ RESULTS = {
     "phylogeny": r"Born tree: Robinson-Foulds distance [024],",
     "quickstart": r"after training: +(14\.\d+) \(the true model's: 14\.",
     "random_patterns": r"adaptive tree, seed 0: NLL 2\.3",
+    "singlets": r"Spins \[\d+, \d+\]: -0\.75",
+    "tomography": r"Fidelity of a tree: 0\.9[89]",
     "stocks": r"Nearest leaf in the same sector: (9\d|100)\.",
     "table": r"Test NLL: [\d.]+ before training, [\d.]+ after",
 }
