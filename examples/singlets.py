@@ -6,7 +6,7 @@ import quimb as qu
 
 import quimb_att as att
 
-couplings = np.random.default_rng(4).random(23) ** 3
+couplings = np.random.default_rng(1).random(23) ** 3
 terms = {(i, i + 1): j * qu.ham_heis(2) for i, j in enumerate(couplings)}
 dmrg = att.TreeDMRG(terms, bond_dims=16, seed=0)
 dmrg.solve()

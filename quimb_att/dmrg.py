@@ -41,8 +41,8 @@ _ITERATIONS, _POLISH_ITERATIONS = 3, 4
 _RESIDUAL_SHARE = 0.03
 # A rival pairing must have so many nats less entropy, or ties would flip for ever.
 _BY_ENTROPY = Selection(NAMED_SCORES["entropy"], 1e-4, screen=True)
-# Low entropy may come with a long tail. So at the last bond, a pairing that loses weight
-# gives way to one that loses under half as much.
+# Low entropy may come with a long tail. So at the last bond, a pairing that loses
+# weight gives way to one that loses under half as much.
 _BY_LOSS = Selection(lambda c: c.discarded, 1e-13, 0.5, screen=True, least=1e-13)
 # Truncated two-site sweeps may circle, so each bond gets at most so many. The last,
 # one-site sweeps can only gain.

@@ -4,28 +4,40 @@ A sharp density sees a broken relation. But it also takes any rare value for str
 however near it lies to common ones. So a second tree learns the rows with noise added
 to their numbers, which makes it a measure of distance, and a third takes the columns
 one by one. Any of them may find a row strange.
+
+A model finds no row strange that it has learned. So each fold of the rows is kept from
+one set of these models, and the sets' scores are pooled.
 """
 
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
+from scipy.special import softmax
 from sklearn.base import OutlierMixin
 
+from ..born_tree import BornTree
 from ..data.codes import spans
+from ..data.column import Column
 from ..data.weights import checked_weights
+from ..inference.forest import Forest
 from ..inference.yardstick import Yardstick, standard_scores
 from ..labelled import explanation_frame
 from ..limits import check_count
+from ..mixture import BornMixture
 from ..training.constants import BRISK_ROWS
 from .base import BornEstimator, documented, rows_of, seed_of
 
-# The rows that show what an ordinary score is. They join the training at its end.
-_HELD_SHARE, _MOST_HELD = 0.2, 1000
+# Up to so many rows there are three folds, and then two: each set needs enough rows.
+_FEW_ROWS = 5000
+# Of a fold's rows, so many show what an ordinary score is.
+_MOST_HELD = 1000
 # Later sweeps only sharpen the density, which ranks rows no better.
-_SWEEPS, _LAST_SWEEPS = 10, 2
+_SWEEPS = 10
 # The noise, in each column's standard deviations. From 0.3 to 0.6, it lifts the mean
 # AUROC on validation rows from 0.80 to 0.84.
 _BLUR, _MOST_BLURRED = 0.5, 50_000
@@ -36,8 +48,16 @@ _LIGHT_BLUR = 0.1
 _LEADS = 2.0, 0.5, 0.0
 # With contamination="auto", about this share of ordinary rows are flagged.
 _FALSE_ALARMS = 0.01
+# A column of numbers with up to so many values is not blurred: they may be codes.
+_FEW_VALUES = 8
 
 Rows = tuple[np.ndarray, np.ndarray]
+
+
+def _is_amount(column: Column) -> bool:
+    return column.is_quantity or (
+        column.measure == "number" and column.n_states > _FEW_VALUES
+    )
 
 
 @documented
@@ -72,29 +92,49 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         order = rng.permutation(np.flatnonzero(weights))
         if len(order) < 2:
             raise ValueError(f"Outliers need more rows than n_samples={len(order)}.")
-        count = int(np.clip(_HELD_SHARE * len(order), 1, _MOST_HELD))
-        held, rest = map(np.sort, np.split(order, [count]))
-        sweeps = {"max_sweeps": self.max_sweeps or _SWEEPS}
-
-        self.model_ = self._start(
-            X, self._columns(X), weights * np.isin(range(n), rest), rng
-        )
-        self._optimize(self.model_, rows_of(X, rest), weights[rest], rng, **sweeps)
-        self._fit_blurred(X, rest, weights, rng)
-        ordinary = self._calibrate(rows_of(X, held), rng)
-
-        sweeps["max_sweeps"] = _LAST_SWEEPS
-        self._optimize(self.model_, X, weights, rng, **sweeps)
-        for tree in self._blurred[1:]:
-            self._optimize(
-                tree, *self._noisy(X, order, weights, _BLUR, rng), rng, **sweeps
-            )
+        folds = np.array_split(order, min(len(order), 2 + (len(order) < _FEW_ROWS)))
+        rests = [np.setdiff1d(order, fold) for fold in folds]
+        self._fit_sharp(X, rests, weights, rng)
+        self._fit_scales(rows_of(X, np.sort(order[:_MOST_BLURRED])))
+        self._blurred = [self._fit_blurred(X, rest, weights, rng) for rest in rests]
+        held = [rows_of(X, np.sort(fold[:_MOST_HELD])) for fold in folds]
+        ordinary = self._calibrate(held, rng)
         if isinstance(share, float):
             self.offset_ = float(np.quantile(self.score_samples(X), share))
         else:
             # A few rows do not reach so far out, so a normal tail bounds them.
-            normal = stats.t.ppf(_FALSE_ALARMS, max(count - 1, 3))
+            normal = stats.t.ppf(_FALSE_ALARMS, max(len(folds[-1]) - 1, 3))
             self.offset_ = float(min(np.quantile(ordinary, _FALSE_ALARMS), normal))
+
+    def _fit_sharp(
+        self,
+        X: Any,
+        rests: list[np.ndarray],
+        weights: np.ndarray,
+        rng: np.random.Generator,
+    ) -> None:
+        """``model_`` mixes the folds' models, which all read the columns alike."""
+        forests: list[tuple[Sequence[BornTree], np.ndarray]] = []
+        for rest in rests:
+            own = weights * np.isin(range(len(weights)), rest)
+            model = self._start(
+                X, self._columns(X), own, rng, n_trees=self.n_trees or 1
+            )
+            sweeps = self.max_sweeps or _SWEEPS
+            self._optimize(
+                model, rows_of(X, rest), weights[rest], rng, max_sweeps=sweeps
+            )
+            mixture = model if isinstance(model, BornMixture) else BornMixture([model])
+            forests.append((mixture.trees, mixture.weights))
+        trees, shares = zip(*forests, strict=True)
+        self.model_ = BornMixture(itertools.chain(*trees), np.concatenate(shares))
+
+    @property
+    def _sharp(self) -> list[BornMixture]:
+        """Each fold's part of ``model_``."""
+        trees, weights = self.model_.trees, self.model_.weights
+        parts = np.split(np.arange(len(trees)), len(self._blurred))
+        return [BornMixture([trees[i] for i in own], weights[own]) for own in parts]
 
     def _numbers(self, X: Any) -> np.ndarray:
         """The rows as floats: a quantity's value, or a label's state."""
@@ -102,7 +142,7 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         codes = schema.encode(X, partial=True).codes
         numbers = np.where(codes < 0, np.nan, codes)
         for i, cells in enumerate(schema.cells(X, partial=True)):
-            if schema.columns[i].is_quantity:
+            if _is_amount(schema.columns[i]):
                 numbers[:, i] = schema.columns[i].numbers(cells)
         return numbers
 
@@ -123,56 +163,66 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         noise = blur * self._scales * rng.normal(size=numbers.shape)
         return numbers + noise, weights[rows[copies]]
 
-    def _fit_blurred(
-        self, X: Any, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        """An untrained tree, whose columns are independent, and one for any numbers."""
-        columns = self.model_.schema.columns
-        numbers = np.ma.masked_invalid(self._numbers(rows_of(X, rows[:_MOST_BLURRED])))
+    def _fit_scales(self, X: Any) -> None:
+        numbers = np.ma.masked_invalid(self._numbers(X))
         sizes = np.ma.filled(abs(numbers).max(0), 0) + 1e-300
         self._scales = np.ma.filled((numbers / sizes).std(0), 0) * sizes
-        self._scales *= [column.is_quantity for column in columns]
+        self._scales *= list(map(_is_amount, self.model_.schema.columns))
+
+    def _fit_blurred(
+        self, X: Any, rows: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    ) -> list[Any]:
+        """An untrained tree, whose columns are independent, and one for any numbers."""
+        columns, trees = self.model_.schema.columns, []
         specs = {
-            i: "continuous" if c.is_quantity else c.size for i, c in enumerate(columns)
+            i: "continuous" if _is_amount(c) else c.size for i, c in enumerate(columns)
         }
-        self._blurred = []
         for blur in [_LIGHT_BLUR] + [_BLUR] * bool(self._scales.any()):
             noisy, own = self._noisy(X, rows, weights, blur, rng)
-            self._blurred.append(self._start(noisy, specs, own, rng, n_trees=1))
-        for tree in self._blurred[1:]:
+            trees.append(self._start(noisy, specs, own, rng, n_trees=1))
+        for tree in trees[1:]:
             self._optimize(tree, noisy, own, rng)
+        return trees
 
-    def _views(self, X: Any) -> list[tuple[Any, Rows]]:
-        """Each model, with the rows' codes and their ``log p(value | state)``."""
+    def _views(self, X: Any, fold: int) -> list[tuple[Forest, Rows]]:
+        """A fold's models, with the rows' codes and their ``log p(value | state)``."""
         numbers = self._numbers(X)
-        views = (self.model_, X), *((tree, numbers) for tree in self._blurred)
-        return [(model, model.schema.encode_each(data)) for model, data in views]
+        views = (self._sharp[fold], X), *((t, numbers) for t in self._blurred[fold])
+        return [(m._forest(), m.schema.encode_each(data)) for m, data in views]
 
-    def _calibrate(self, held: Any, rng: np.random.Generator) -> np.ndarray:
-        """Learn what is usual from these rows, and return their own scores."""
+    def _calibrate(self, held: list[Any], rng: np.random.Generator) -> np.ndarray:
+        """Learn what is usual from each fold's rows, and return their own scores."""
         self._yardsticks = [
-            tuple(Yardstick.fit(model._forest(), *rows, rng))
-            for model, rows in self._views(held)
+            [tuple(Yardstick.fit(forest, *rows, rng)) for forest, rows in views]
+            for views in map(self._views, held, itertools.count(), strict=False)
         ]
-        logs = np.ma.masked_invalid(self.model_.cell_log_prob(held))
-        self._usual = np.ma.median(logs, 0).filled(0)
-        return self._scores(held)
+        logs = map(BornMixture.cell_log_prob, self._sharp, held, strict=True)
+        self._usual = np.ma.median(np.ma.masked_invalid(np.vstack([*logs])), 0).filled(
+            0
+        )
+        scores = [self._fold_scores(rows, fold) for fold, rows in enumerate(held)]
+        return np.concatenate(scores).min(1)
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _fold_scores(self, X: Any, fold: int) -> np.ndarray:
+        """``(rows, models)`` scores, each with its lead."""
+        views = zip(self._yardsticks[fold], self._views(X, fold), strict=True)
         scores = [
-            standard_scores(Yardstick(*own), model._forest(), *rows)
-            for own, (model, rows) in zip(self._yardsticks, self._views(X), strict=True)
+            standard_scores(Yardstick(*own), forest, *rows)
+            for own, (forest, rows) in views
         ]
         # With no numbers to blur, the sharp tree stands in for the blurred one.
         scores += scores[: len(_LEADS) - len(scores)]
-        return np.min(np.transpose(scores) + _LEADS, 1)
+        return np.transpose(scores) + _LEADS
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return each row's score: lower is stranger.
 
         It counts standard deviations from the ordinary rows that have the same holes.
         """
-        return self._scores(self._check(X))
+        X, folds = self._check(X), range(len(self._blurred))
+        scores = np.array([self._fold_scores(X, fold) for fold in folds])
+        # A training row shows in one fold's score alone, which the mean would dilute.
+        return (scores.mean(0) + scores.min(0)).min(1) / 2
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the score less ``offset_``, which is negative for an outlier."""
@@ -193,22 +243,22 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
             ``expected`` from the rest of the row; and the ``surprise``, which is how
             many nats the cell's ``cell_log_prob`` lies below its column's usual one.
         """
-        X, schema = self._check(X), self.model_.schema
-        surprises = self._usual - np.asarray(self.model_.cell_log_prob(X))
+        if getattr(X, "shape", (1,))[0] == 0:
+            return explanation_frame(X, np.zeros(0, int), [], *np.zeros((3, 0)))
+        X, schema, sharp = self._check(X), self.model_.schema, self._sharp
+        surprises = self._usual - np.mean([m.cell_log_prob(X) for m in sharp], 0)
         ranked = np.argsort(-surprises, 1, kind="stable")[:, : check_count("top", top)]
         rows, ranks = np.nonzero(~np.isnan(np.take_along_axis(surprises, ranked, 1)))
         places, cells = ranked[rows, ranks], schema.cells(X, partial=True)
-        codes, forest = (
-            schema.encode(X, partial=True).codes[rows],
-            self.model_._forest(),
-        )
+        codes = schema.encode(X, partial=True).codes[rows]
+        forests = [model._forest() for model in sharp]
         values, expected = np.empty((2, len(rows)), object)
         for i in np.unique(places).tolist():
             lines, column = np.flatnonzero(places == i), schema.columns[i]
             values[lines] = cells[i].taking(rows[lines]).to_numpy().tolist()
-            for some in spans(len(lines), column.size * len(forest.trees)):
-                logs = forest.log_prob_by_state(codes[lines[some]], i).clip(-1e300)
-                posterior = np.exp(logs - logs.max(1, keepdims=True))
+            for some in spans(len(lines), column.size * len(self.model_.trees)):
+                logs = [f.log_prob_by_state(codes[lines[some]], i) for f in forests]
+                posterior = softmax(np.mean(np.clip(logs, -1e300, None), 0), 1)
                 usual = column.expect(posterior, "mode", False).written()
                 expected[lines[some]] = usual.to_numpy().tolist()
         sites = [schema.sites[i] for i in places]

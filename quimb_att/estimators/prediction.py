@@ -27,7 +27,7 @@ _CHANCE = 1e-3
 # A number to predict is cut into so many equal groups for that test.
 _GROUPS = 5
 # A regressor keeps this share of the rows back, within these numbers, to set its
-# quantiles by. As learned, 90% intervals covered up to 95%. Fewer rows would miss by more.
+# quantiles by. As learned, 90% intervals covered up to 95%. Fewer rows do no better.
 _HELD_SHARE, _LEAST_HELD, _MOST_HELD = 0.06, 300, 2000
 _SHARES = np.array([0, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.98, 1])
 

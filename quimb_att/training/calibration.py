@@ -1,8 +1,8 @@
 """Give each site's states their shares of the rows back.
 
 The prior shrinks weak directions. Rows that spread over many of those, as a minority
-with numbers of its own does, so lose mass to the rest: 5 points of 27, on 600 rows. So do
-a number's tails: on 1,500 rows, its 98th percentile fell by a sixth.
+with numbers of its own does, so lose mass to the rest: 5 points of 27, on 600 rows.
+So do a number's tails: on 1,500 rows, its 98th percentile fell by a sixth.
 """
 
 from collections.abc import Collection

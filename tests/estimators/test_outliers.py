@@ -74,6 +74,14 @@ def test_a_rare_value_near_common_ones_is_less_strange_than_a_far_one():
     assert far < model.offset_ < near
 
 
+def test_a_fault_among_the_training_rows_is_found():
+    rows = people(200, 0)
+    rows.loc[rows.height.idxmin(), "reach"] = rows.reach.quantile(0.9)
+    model = att.BornTreeOutlierDetector(random_state=0).fit(rows)
+    assert rows.height.idxmin() in model.score_samples(rows).argsort()[:2]
+    assert model.explain(rows[:0]).empty
+
+
 def test_contamination_is_the_share_flagged_and_survives_saving(tmp_path):
     rows = people(200, 0)
     model = att.BornTreeOutlierDetector(contamination=0.1, n_trees=1, random_state=0)
