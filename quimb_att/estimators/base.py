@@ -220,11 +220,12 @@ class BornEstimator(SavedEstimator):
         columns: dict[Any, Any],
         weights: ArrayLike | None,
         missing: Any = "sum",
+        **options: Any,
     ) -> None:
         rng = np.random.default_rng(seed_of(self.random_state))
         weights = None if weights is None else np.asarray(weights)
         self.model_ = self._start(data, columns, weights, rng, missing)
-        self._optimize(self.model_, data, weights, rng)
+        self._optimize(self.model_, data, weights, rng, **options)
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None) -> None:
         X = self._check(X, reset=True)

@@ -29,7 +29,6 @@ from ..inference.yardstick import Yardstick, standard_scores
 from ..labelled import explanation_frame
 from ..limits import check_count
 from ..mixture import BornMixture
-from ..training.constants import BRISK_ROWS
 from .base import BornEstimator, documented, rows_of, seed_of
 
 # Up to so many rows there are three folds, and then two: each set needs enough rows.
@@ -41,6 +40,8 @@ _SWEEPS = 10
 # The noise, in each column's standard deviations. From 0.3 to 0.6, it lifts the mean
 # AUROC on validation rows from 0.80 to 0.84.
 _BLUR, _MOST_BLURRED = 0.5, 50_000
+# Few rows are each blurred up to so many times, until there are so many.
+_COPIES, _LEAST_BLURRED = 40, 10_000
 # The noise for the columns taken one by one.
 _LIGHT_BLUR = 0.1
 # In deviations, the head start of the sharp tree, the columns alone and the blurred
@@ -154,11 +155,10 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         blur: float,
         rng: np.random.Generator,
     ) -> Rows:
-        """Enough blurred copies of these rows to train briskly, and their weights."""
+        """Blurred copies of these rows, and their weights."""
         rows = rng.permutation(rows)[:_MOST_BLURRED]
-        copies = np.arange(max(len(rows), (BRISK_ROWS + 1) * self._scales.any())) % len(
-            rows
-        )
+        least = min(_LEAST_BLURRED, _COPIES * len(rows)) * self._scales.any()
+        copies = np.arange(max(len(rows), least)) % len(rows)
         numbers = self._numbers(rows_of(X, rows))[copies]
         noise = blur * self._scales * rng.normal(size=numbers.shape)
         return numbers + noise, weights[rows[copies]]
@@ -181,7 +181,7 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
             noisy, own = self._noisy(X, rows, weights, blur, rng)
             trees.append(self._start(noisy, specs, own, rng, n_trees=1))
         for tree in trees[1:]:
-            self._optimize(tree, noisy, own, rng)
+            self._optimize(tree, noisy, own, rng, brisk=True)
         return trees
 
     def _views(self, X: Any, fold: int) -> list[tuple[Forest, Rows]]:
@@ -221,8 +221,9 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         """
         X, folds = self._check(X), range(len(self._blurred))
         scores = np.array([self._fold_scores(X, fold) for fold in folds])
-        # A training row shows in one fold's score alone, which the mean would dilute.
-        return (scores.mean(0) + scores.min(0)).min(1) / 2
+        # A training row shows in one fold's score alone. Single columns learn no row.
+        sharp, alone, blurred = scores.transpose(2, 1, 0)
+        return np.min([sharp.min(1), alone.mean(1), blurred.min(1)], 0)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Return the score less ``offset_``, which is negative for an outlier."""

@@ -28,6 +28,9 @@ from .base import (
     with_column,
 )
 
+# From so many rows, training is brisk. On 9,000 rows of houses, the finer fit put 54.6%
+# of the samples nearer to the training rows than to others, and this one 52%.
+_BRISK_ROWS = 2000
 # Sampling is refused if, among so many rows, under this share keep the rules.
 _TRIAL_ROWS, _LEAST_KEPT = 20_000, 1e-3
 # The fewest and the most cells that are drawn at once.
@@ -109,7 +112,8 @@ class BornTreeSynthesizer(BornEstimator):
             Frame(data).sites[width:] if schema.dtypes else range(width, data.shape[1])
         )
         columns |= dict.fromkeys(extras, "auto")
-        self._train(data, columns, sample_weight, list(schema.sites))
+        brisk = len(table) > _BRISK_ROWS
+        self._train(data, columns, sample_weight, list(schema.sites), brisk=brisk)
         self._seed, self._n_sampled = seed_of(self.random_state), 0
         # A report needs only these distances, so no training row is kept.
         probe = self._own_rows(PROBE_ROWS, np.random.default_rng(self._seed))
@@ -143,9 +147,10 @@ class BornTreeSynthesizer(BornEstimator):
         if not self._keepers:
             return cells, np.zeros(0)
         table = Table.of(schema, cells)
-        for site in mend(self._keepers, table, evidence):
+        changed, stuck = mend(self._keepers, table, evidence)
+        for site in changed:
             cells[schema.position(site)] = table.column(site).from_numbers(table[site])
-        broken = np.array([keeper.broken(table) for keeper in self._keepers])
+        broken = stuck | np.array([keeper.broken(table) for keeper in self._keepers])
         rows = np.flatnonzero(~broken.any(0))
         return [own.taking(rows) for own in cells], broken.sum(1)
 

@@ -45,7 +45,7 @@ def _features(seen: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 class Yardstick(NamedTuple):
     """The mean and variance of a log-probability, as sums over a row's observed cells.
 
-    ``means`` has an entry for each site, and then for each of the ``pairs`` of sites.
+    Each has an entry for each site, and then for each of the ``pairs`` of sites.
     Rows come as ``codes``, and each cell's ``log p(value | state)`` as ``inside``.
     """
 
@@ -75,7 +75,7 @@ class Yardstick(NamedTuple):
         for _ in range(2):
             errors = _drawn_in(logs - x @ means)
             means += solver @ errors
-        return cls(pairs, means, nnls(x[:, :width], errors**2)[0])
+        return cls(pairs, means, nnls(x, errors**2)[0])
 
 
 def standard_scores(
@@ -83,10 +83,12 @@ def standard_scores(
 ) -> np.ndarray:
     """Each row's log-probability, in standard deviations above the mean."""
     # Some cells add no variance in the fit, but none is quite without.
-    variances = np.maximum(usual.variances, max(usual.variances.mean(), 0.1) / 4)
+    variances, width = usual.variances.copy(), codes.shape[1]
+    floor = max(variances.sum() / width, 0.1) / 4
+    variances[:width] = np.maximum(variances[:width], floor)
     scores = np.empty(len(codes))
     for rows in spans(len(codes), len(usual.means)):
         seen, logs = codes[rows] >= 0, _row_logs(forest, codes[rows], inside[rows])
-        errors = logs - _features(seen, usual.pairs) @ usual.means
-        scores[rows] = errors / np.sqrt((seen @ variances).clip(variances.min()))
+        x = _features(seen, usual.pairs)
+        scores[rows] = (logs - x @ usual.means) / np.sqrt((x @ variances).clip(floor))
     return scores

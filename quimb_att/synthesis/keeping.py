@@ -65,18 +65,27 @@ def _allowed(evidence: Given, position: int, cells: Cells) -> np.ndarray | bool:
     return np.isfinite(logs) & (evidence.masks[position][states] > 0)
 
 
-def mend(keepers: Sequence[Keeper], table: Table, evidence: Given) -> set[Hashable]:
-    """Work out, in ``table``, the cells that rules fix. Returns the sites changed."""
+def mend(
+    keepers: Sequence[Keeper], table: Table, evidence: Given
+) -> tuple[set[Hashable], np.ndarray]:
+    """Work out, in ``table``, the cells that rules fix.
+
+    Returns the sites changed, and for each keeper the rows that it could not solve.
+    """
     schema, changed = table.schema, set()
+    stuck = {id(keeper): np.zeros(len(table), bool) for keeper in keepers}
     settled = {schema.sites[i] for i in evidence.values}
     given = settled | {schema.sites[i] for i in evidence.masks}
     for keeper in sorted(_sources_first(keepers), key=_is_loose, reverse=True):
         waiting, column = np.ones(len(table), bool), table.column
+        own = stuck[id(keeper)]
         for site, values, rows in keeper.mendings(table, settled, given):
             cells = column(site).from_numbers(np.where(rows, values, table[site]))
             rows = rows & waiting & _allowed(evidence, schema.position(site), cells)
             table[site][rows] = column(site).numbers(cells)[rows]
             waiting &= ~rows
             changed |= {site} if rows.any() else set()
+            if isinstance(keeper, Equation) and keeper.solved:
+                own[:] = waiting & (own | ~np.isnan(values))
         settled |= set() if _is_loose(keeper) else set(keeper.sites)
-    return changed
+    return changed, np.array([*stuck.values()])

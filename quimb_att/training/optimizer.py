@@ -72,6 +72,7 @@ def read_rules(
         bool(options.rewire),
         options.restart is None or bool(options.restart),
         tn.clustered,
+        options.brisk,
         options.batch_size,
         read_score(options.score),
         Frozen.of(state, tn.sites, options.frozen),

@@ -50,6 +50,9 @@ class TrainingOptions:
         lowest wins.
     frozen : sequence of groups of sites
         Each group is a branch whose shape and isometries stay.
+    brisk : bool, optional
+        On a table that is mostly numbers, take about a quarter of the time, and learn
+        about 4% less. By default from 10,000 rows up.
     batch_size : int, optional
         The rows drawn for each sweep. By default as many as is quick.
     max_sweeps : int, optional
@@ -81,6 +84,7 @@ class TrainingOptions:
     restart: bool | None = None
     score: str | Score = "bmi"
     frozen: Iterable[Iterable[Hashable]] = ()
+    brisk: bool | None = None
     batch_size: int | None = None
     max_sweeps: int | None = None
     max_time: float | None = None

@@ -17,6 +17,7 @@ class Rules:
     rewire: bool
     restart: bool
     clustered: bool
+    brisk: bool | None
     batch_size: int | None
     score: Score
     frozen: Frozen

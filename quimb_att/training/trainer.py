@@ -241,7 +241,8 @@ class Trainer:
     @property
     def is_brisk(self) -> bool:
         """Whether many rows of mostly smooth sites make the last small gains slow."""
-        return self._is_smooth and self.task.rows.total > constants.BRISK_ROWS
+        brisk, many = self.rules.brisk, self.task.rows.total > constants.BRISK_ROWS
+        return self._is_smooth and (many if brisk is None else bool(brisk))
 
     def ridge(self, rows: float) -> Ridge:
         """The prior at its present strength, for a fit to so many ``rows``."""

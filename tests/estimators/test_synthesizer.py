@@ -13,7 +13,7 @@ from quimb_att.synthesis import AtLeast, Fixed, FixedValue, Sum
 from quimb_att.synthesis.closeness import closeness, nearest
 from quimb_att.synthesis.table import Table
 
-QUICK = {"n_trees": 1, "max_sweeps": 6, "max_bond": 12, "random_state": 0}
+QUICK = {"n_trees": 1, "max_sweeps": 6, "max_bond": 16, "random_state": 0}
 ZONES = np.array([f"zone {letter}" for letter in "abcdefghijkl"])
 
 
@@ -79,6 +79,13 @@ def test_rows_are_like_the_real_ones(fitted):
     assert stats.ks_2samp(seconds_of(rows), seconds_of(REAL)).statistic < 0.05
     assert rows.fare.corr(seconds_of(rows)) > 0.9
     assert rows.merge(REAL, on=["start", "end"]).empty
+
+
+def test_a_row_whose_difference_does_not_fit_is_drawn_again(fitted):
+    assert (
+        seconds_of(fitted.sample(60_000, random_state=1)).max()
+        <= seconds_of(REAL).max()
+    )
 
 
 def test_ids_are_new_in_every_call_and_in_no_file(fitted, tmp_path):
