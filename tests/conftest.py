@@ -1,3 +1,9 @@
+import os
+
+# Workers fill the cores, and idle BLAS threads spin. NumPy reads this on import.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import matplotlib
 from hypothesis import HealthCheck, settings
 

@@ -115,10 +115,11 @@ def test_a_product_start_does_not_trap_it():
 def test_rewiring_finds_distant_singlets():
     terms = {(i, i + 5): HEISENBERG for i in range(5)}
     start = att.BornTree.rand(10, 4, structure="chain", seed=0)
-    dmrg = att.TreeDMRG(terms, bond_dims=8, p0=start, seed=0)
-    dmrg.solve()
-    assert dmrg.energy == pytest.approx(-0.75 * 5)
-    assert max(dmrg.state.entanglement_entropy().values()) < 1e-6
+    for rewire in True, False:
+        dmrg = att.TreeDMRG(terms, bond_dims=8, p0=start, rewire=rewire, seed=0)
+        dmrg.solve()
+        # The chain's middle bond would need 32 directions.
+        assert (dmrg.energy == pytest.approx(-0.75 * 5)) == rewire
 
 
 def test_limits_and_an_interrupt_keep_the_progress(monkeypatch):

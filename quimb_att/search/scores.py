@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import entr
 
 from .. import kernels
-from ..backends import in_double, to_host
+from ..backends import dtype_of, in_double, to_host
 from ..tree.moves import PAIRINGS, unfold
 from ..tree.truncation import Truncation
 from .objective import Objective
@@ -79,7 +79,8 @@ class Candidate:
     def discarded(self) -> float:
         """The share of the squared norm that the split drops."""
         if isinstance(self._source, Pair):
-            return max(0.0, float(self._source.discarded))
+            rounding = 30 * np.finfo(dtype_of(self._source.centre.tensor)).eps
+            return max(0.0, float(self._source.discarded) - float(rounding))
         return self._weights[1]
 
 

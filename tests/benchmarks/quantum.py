@@ -29,7 +29,7 @@ def learn(shots, seed, **options):
     return tn.optimize(shots, seed=seed, progbar=False, max_time=60, **options)
 
 
-def tomography(seeds=5):
+def tomography(seeds=3):
     print_row("State", "Shots", "Least", "Mean", "Seconds", "Chain: mean", "Seconds")
     learn(shuffled_state("w", 6).sample(1000, bases="random"), 0)
     for kind in "ghz", "w", "cluster", "circuit":

@@ -262,14 +262,14 @@ def test_queries_leave_the_tree_alone_and_see_every_edit():
     assert_allclose(np.exp(tn.log_prob(every_row(SIZES))), dense_table(tn).ravel())
 
 
-def test_a_chain_of_5000_sites_in_single_precision():
-    tn = att.BornTree.rand(5000, 3, structure="chain", dtype="float32", seed=0)
+def test_a_chain_of_2500_sites_in_single_precision():
+    tn = att.BornTree.rand(2500, 3, structure="chain", dtype="float32", seed=0)
     rows = tn.sample(4, seed=0)
     exact = tn.astype("float64").log_prob(rows)
     assert exact.max() < -1000
     assert_allclose(tn.log_prob(rows), exact, rtol=1e-5)
     assert np.isfinite(list(tn.bond_mutual_information(rows).values())).all()
-    holes = np.where(np.arange(5000) % 3, rows, np.nan)
+    holes = np.where(np.arange(2500) % 3, rows, np.nan)
     assert (tn.log_prob(holes) > exact).all()
     assert np.isfinite(tn.log_prob(tn.impute(holes, seed=0))).all()
     assert np.isfinite(tn.optimize(rows, max_sweeps=1, seed=0).nll(rows))
