@@ -3,6 +3,7 @@
 At a tensor, the right child's bond index is drawn and the left subtree is
 sampled from the vector that remains. The index is then forgotten, and the right
 subtree is conditioned on what the left one showed. Isometries make it exact.
+On the host, ``kernels/cpu/sampler.py`` makes the same draws.
 """
 
 from collections.abc import Callable, Generator, Mapping
@@ -13,7 +14,7 @@ import autoray as ar
 import numpy as np
 
 from .. import kernels
-from ..backends import Array, to_backend, to_host
+from ..backends import Array, on_host, to_backend, to_host
 from ..tree.rooted import Rooted, trampoline
 from .chunks import by_leaf, over_chunks
 from .conditioning import conditioned
@@ -81,15 +82,16 @@ def _in_chunks(
     shape: tuple[int, ...],
     widest: int,
     rng: np.random.Generator,
-    draw: Callable[[slice, np.random.Generator], _Draw],
+    draw: Callable[[slice, np.random.Generator], Array],
 ) -> np.ndarray:
     codes, seed = np.empty(shape, np.int16), rng.integers(1 << 62)
 
     def chunk(rows: slice) -> None:
-        states = draw(rows, np.random.default_rng([seed, rows.start])).states
+        states = draw(rows, np.random.default_rng([seed, rows.start]))
         codes[rows] = to_host(states)[: shape[1]].T
 
-    over_chunks(chunk, shape[0], rooted.row_bytes // 8 + 32 * widest + 1, rooted.like)
+    row_bytes = rooted.row_bytes // 8 + 32 * widest + 16 * rooted.n_leaves
+    over_chunks(chunk, shape[0], row_bytes, rooted.like)
     return codes
 
 
@@ -98,8 +100,8 @@ def measure(
 ) -> np.ndarray:
     """Outcomes of a tree on `basis_tables`, for each cell's first code."""
 
-    def draw(rows: slice, own: np.random.Generator) -> _Draw:
-        return _Measurement(rooted, firsts[rows], size, own)
+    def draw(rows: slice, own: np.random.Generator) -> Array:
+        return _Measurement(rooted, firsts[rows], size, own).states
 
     return _in_chunks(rooted, firsts.shape, size, rng, draw)
 
@@ -116,8 +118,11 @@ def sample(
         rooted = conditioned(rooted, given)[0]
     widest = max(map(len, rooted.tables.values()), default=0)
 
-    def draw(rows: slice, own: np.random.Generator) -> _Draw:
-        return _Draw(rooted, rows.stop - rows.start, own)
+    def draw(rows: slice, own: np.random.Generator) -> Array:
+        count = rows.stop - rows.start
+        if kernels.COMPILED and on_host(rooted.like):
+            return kernels.sample(rooted.flat, rooted.program, rooted.tour, count, own)
+        return _Draw(rooted, count, own).states
 
     codes = _in_chunks(rooted, (n, n_sites), widest, rng, draw)
     codes[:, list(given)] = list(given.values())

@@ -14,6 +14,7 @@ from .compiling import COMPILED
 from .cpu import density, factor, isometry_step, leaf, one_tensor, rowwise, tree_pass
 from .cpu.grafting import regraft_each
 from .cpu.rowwise import tally
+from .cpu.sampler import Tour, sample
 from .portable import one_tensor as portable
 from .portable import tree_pass as portable_pass
 from .portable.one_tensor import inner, one_hot
@@ -61,13 +62,16 @@ log_gradient = _either(tree_pass.log_gradient, portable_pass.log_gradient)
 step_isometries = _either(isometry_step.step_isometries, portable_pass.step_isometries)
 
 __all__ = [
+    "COMPILED",
     "Moments",
     "Program",
     "Step",
+    "Tour",
     "inner",
     "map_threads",
     "one_hot",
     "regraft_each",
+    "sample",
     "serial_blas",
     "size_class",
     "tally",

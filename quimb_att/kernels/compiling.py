@@ -3,13 +3,14 @@
 import contextlib
 import hashlib
 import importlib
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching
+from numba.core import caching, event
 
 COMPILED: bool = not numba.config.DISABLE_JIT
 """If false, callers take array expressions: intrinsics cannot be interpreted."""
@@ -40,6 +41,27 @@ class _Cache(caching.FunctionCache):
         # A full disk costs the next process a compilation, and no more.
         with contextlib.suppress(OSError):
             super().save_overload(sig, data)
+
+
+class _Notice(event.Listener):
+    """Says once why a first call is slow."""
+
+    said = False
+
+    def on_start(self, started: event.Event) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("quimb_att.")
+        if ours and not self.said:
+            self.said = True
+            logging.getLogger("quimb_att").warning(
+                "quimb_att is compiling its kernels, which can take half a minute."
+                + " They are cached for later runs." * _CACHING
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 
 def _compiler[Function: Callable[..., Any]](

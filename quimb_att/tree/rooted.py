@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .. import kernels
 from ..backends import Array, all_to_host, astype, contiguous, dtype_of, to_backend
-from ..kernels import Program, Step
+from ..kernels import Program, Step, Tour
 from .plan import hang, levels
 from .state import TreeState, apply_on_axis
 from .topology import Topology
@@ -193,6 +193,10 @@ class Rooted:
     @functools.cached_property
     def program(self) -> Program:
         return self.compiled(keep=False)
+
+    @functools.cached_property
+    def tour(self) -> Tour:
+        return Tour.of(self.steps, self.program)
 
     @functools.cached_property
     def flat(self) -> Array:

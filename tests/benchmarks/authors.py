@@ -85,6 +85,12 @@ def queries(peer, rows, folder):
             lambda: tn.log_prob(rows),
         ),
         ("sample", lambda: theirs.sampling(1000), 1000, lambda: tn.sample(len(rows))),
+        (
+            "sample, in calls of 1,000",
+            lambda: theirs.sampling(1000),
+            1000,
+            lambda: [tn.sample(1000) for _ in range(len(rows) // 1000)],
+        ),
     )
     for name, their_job, their_rows, our_job in jobs:
         slow, fast = (

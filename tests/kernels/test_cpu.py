@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+import quimb_att as att
 from quimb_att import kernels
+from quimb_att.inference.sampling import _Draw
 from quimb_att.inference.snapshot import rooted_form
 from quimb_att.search.pair import normalised
 from quimb_att.tree.random import gaussian
@@ -161,3 +163,18 @@ def test_scores_do_not_depend_on_the_batch():
     tn = skewed_tree([2] * 60, 8, "random", "complex64", 0)
     rows = tn.sample(3000, seed=0)
     assert (tn.log_prob(rows)[1000:1003] == tn.log_prob(rows[1000:1003])).all()
+
+
+@given(
+    st.lists(st.sampled_from([1, 2, 3, 20]), min_size=1, max_size=9),
+    st.sampled_from(["random", "chain"]),
+    st.sampled_from(["float64", "complex128"]),
+    row_counts,
+    seeds,
+)
+def test_the_compiled_sampler_makes_the_same_draws(sizes, shape, dtype, rows, seed):
+    options = {"phys_dim": sizes, "structure": shape, "dtype": dtype, "seed": seed}
+    rooted = rooted_form(att.BornTree.rand(len(sizes), 5, **options))
+    first, second = (np.random.default_rng(seed) for _ in range(2))
+    found = kernels.sample(rooted.flat, rooted.program, rooted.tour, rows, first)
+    assert (found == _Draw(rooted, rows, second).states).all()

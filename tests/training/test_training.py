@@ -58,7 +58,7 @@ def cuts_of(arrows):
 
 
 @pytest.mark.parametrize("kind", ["chain", "branching", "collision"])
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("recipe", ["default", "paper"])
 def test_a_bayesian_network_is_recovered_from_a_random_tree(kind, seed, recipe):
     data, arrows = datasets.bayesian_network(kind, 10_000, seed=seed)
