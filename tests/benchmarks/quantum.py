@@ -77,7 +77,7 @@ def chains():
     ours(qtn.ham_1d_heis(8), 8)
     for name, couplings in CHAINS.items():
         terms = {(i, i + 1): j * SPINS for i, j in enumerate(couplings)}
-        model = "XXZ", [list(pair) for pair in terms], [[j, j] for j in couplings]
+        model = "XXZ", [list(pair) for pair in terms], [[j, 1] for j in couplings]
         compare(name, ttnopt(len(terms) + 1, 16, 10, *model), ours(terms, 16))
 
 
@@ -87,7 +87,7 @@ def grid(side=6, field=3.0, sweeps=4):
     pairs = [(i, i + 1) for i in range(n) if (i + 1) % side]
     pairs += [(i, i + side) for i in range(n - side)]
     terms = dict.fromkeys(pairs, -(z & z)) | dict.fromkeys(range(n), -field * x)
-    model = "XXZ", [list(pair) for pair in pairs], [[0.0, -4.0]] * len(pairs)
+    model = "XYZ", [list(pair) for pair in pairs], [[0, 0, -4.0]] * len(pairs)
     fields = {
         "magnetic_field_X_indices": list(range(n)),
         "magnetic_field_X": [2 * field] * n,
