@@ -250,8 +250,10 @@ class Schema:
             return data
         if isinstance(data, Mapping) and not self.holds_tally(data):
             return data
-        # Where a column has labels, strings of digits are the cells of one row.
-        return as_rows(data) if self._spins is False or is_tally(data) else data
+        # Unless every state is one digit, strings of digits are the cells of one row.
+        digits = self._spins is False and max(self.sizes) <= 10
+        strings = isinstance(data, str | list | tuple | np.ndarray)
+        return data if strings and not digits else as_rows(data)
 
     def _open(
         self, data: object, partial: bool = True

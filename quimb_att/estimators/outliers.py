@@ -157,7 +157,7 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
     ) -> Rows:
         """Blurred copies of these rows, and their weights."""
         rows = rng.permutation(rows)[:_MOST_BLURRED]
-        least = min(_LEAST_BLURRED, _COPIES * len(rows)) * self._scales.any()
+        least = min(_LEAST_BLURRED, _COPIES * len(rows)) * bool(self._scales.any())
         copies = np.arange(max(len(rows), least)) % len(rows)
         numbers = self._numbers(rows_of(X, rows))[copies]
         noise = blur * self._scales * rng.normal(size=numbers.shape)

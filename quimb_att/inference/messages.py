@@ -55,10 +55,10 @@ class Message(NamedTuple):
     logs: Array | float = 0.0
 
     @classmethod
-    def of(cls, part: Part) -> Message:
+    def of(cls, part: Part, logs: Array | float = 0.0) -> Message:
         """The message in which all rows are of one kind."""
         kind = VECTOR if part.pure else DENSITY
-        return cls({kind: part}, kind)
+        return cls({kind: part}, kind, None, logs)
 
     def part(self, rows: np.ndarray, size: int, like: Array) -> Part:
         """The message of some rows, which are in order and of one kind."""
@@ -84,35 +84,41 @@ def groups(keys: Any, rows: np.ndarray) -> list[np.ndarray]:
     return [rows[keys == key] for key in np.flatnonzero(np.bincount(keys)).tolist()]
 
 
-def contract(tensor: Array, a: Part, b: Part, diagonal: bool) -> tuple[Part, Array]:
-    """The part out of the first axis at trace one, and its trace before."""
+class Sent(NamedTuple):
+    """A part at trace one, with the ``traces`` that it had before, and their logs."""
+
+    part: Part
+    traces: Array
+    logs: Array
+
+
+def contract(tensor: Array, a: Part, b: Part, diagonal: bool) -> Sent:
+    """The part out of the first axis."""
     if a.pure and b.pure:
         out = Part(kernels.message(tensor, a.array, b.array, rescale=False), True)
     else:
         if a.pure:
             tensor, a, b = tensor.swapaxes(1, 2), b, a
         out = Part(kernels.sandwich(tensor, a.array, b.array, diagonal, b.pure))
-    array, trace = out.array, out.diagonal().sum(0).clip(0)
-    inverse = (trace > 1e-300) / trace.clip(1e-300)
-    array *= inverse**0.5 if out.pure else inverse
-    return out, trace
+    return Sent(out, *kernels.to_unit_trace(*out))
 
 
 def _joined(
-    outs: list[tuple[np.ndarray, Part, Array]], count: int
+    outs: list[tuple[np.ndarray, Sent]], count: int, below: Array | float
 ) -> tuple[Message, Array]:
     """The message and traces of ``count`` rows, from those of some groups of them."""
-    xp = ar.get_namespace(outs[0][2])
+    xp = ar.get_namespace(outs[0][1].traces)
     kinds, places = np.full(count, IDENTITY), np.zeros(count, int)
-    parts, traces = {}, xp.ones((count,))
+    parts, traces, logs = {}, xp.ones((count,)), xp.zeros((count,))
     for kind, pure in (VECTOR, True), (DENSITY, False):
-        if own := [out for out in outs if out[1].pure == pure]:
-            rows = np.concatenate([out[0] for out in own])
+        if own := [out for out in outs if out[1].part.pure == pure]:
+            rows, sent = np.concatenate([out[0] for out in own]), [o[1] for o in own]
             kinds[rows], places[rows] = kind, np.arange(len(rows))
-            traces[rows] = xp.concatenate([out[2] for out in own])
-            arrays = [out[1].array for out in own]
+            traces[rows] = xp.concatenate([one.traces for one in sent])
+            logs[rows] = xp.concatenate([one.logs for one in sent])
+            arrays = [one.part.array for one in sent]
             parts[kind] = Part(xp.concatenate(arrays, axis=-1), pure)
-    return Message(parts, kinds, places), traces
+    return Message(parts, kinds, places, below + logs), traces
 
 
 def combine(
@@ -129,17 +135,14 @@ def combine(
     and a trace of one. With ``diagonal``, densities keep only their diagonals.
     """
     _, i, j = tensor.shape
-    outs = []
+    outs, below = [], a.logs + b.logs
     for own in groups(_KINDS * a.kinds + b.kinds, rows):
         sides = a.part(own, i, tensor), b.part(own, j, tensor)
-        outs.append((own, *contract(tensor, *sides, diagonal)))
-    if len(outs[0][0]) == count:
-        message, traces = Message.of(outs[0][1]), outs[0][2]
-    else:
-        message, traces = _joined(outs, count)
-    with np.errstate(divide="ignore"):
-        logs = a.logs + b.logs + ar.do("log", traces)
-    return Message(*message[:3], logs), traces
+        outs.append((own, contract(tensor, *sides, diagonal)))
+    if len(outs[0][0]) < count:
+        return _joined(outs, count, below)
+    part, traces, logs = outs[0][1]
+    return Message.of(part, below + logs), traces
 
 
 def code_weights(rooted: Rooted, leaf: int, above: Part) -> Array:

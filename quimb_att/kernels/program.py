@@ -20,6 +20,8 @@ START, K, I, J, OUT, A, B, SITE_A, SITE_B, LEAF_A, LEAF_B = range(11)  # noqa: E
 TINY = 1e-30
 # A row whose amplitude all but vanishes would overflow the gradient.
 LEAST_SQUARE = 1e-8
+# A density of a smaller trace has no inverse in double precision.
+LEAST_TRACE = 1e-300
 MOMENTUM = 0.8
 # Newton-Schulz iterations: the most, and the squared error that needs no more.
 ITERATIONS, ORTHONORMAL = 8, 0.003

@@ -179,7 +179,8 @@ class Energy(Objective):
                 (axis, np.tensordot(self.rng.standard_normal((1, len(ops))), ops, 1))
                 for axis, ops in parts
             ]
-            x = sum(_on_axis(op, x, tensor.shape, i).reshape(1, -1) for i, op in sums)
+            a, b = (_on_axis(op, x, tensor.shape, i).reshape(1, -1) for i, op in sums)
+            x = a + b
         return x.reshape(tensor.shape) / max(float(np.linalg.norm(x)), 1e-100)
 
 

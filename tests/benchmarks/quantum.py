@@ -81,7 +81,7 @@ def chains():
         compare(name, ttnopt(len(terms) + 1, 16, 10, *model), ours(terms, 16))
 
 
-def grid(side=6, field=3.0, sweeps=4):
+def grid(side=6, field=3.0, sweeps=10):
     """``-sum(Z Z) - field * sum(X)`` on an open grid, at bond 32."""
     n, z, x = side**2, qu.pauli("Z").real, qu.pauli("X").real
     pairs = [(i, i + 1) for i in range(n) if (i + 1) % side]
@@ -93,7 +93,6 @@ def grid(side=6, field=3.0, sweeps=4):
         "magnetic_field_X": [2 * field] * n,
     }
     own = ours(terms, 32)
-    print(own, flush=True)
     compare("6 x 6 Ising", ttnopt(n, 32, sweeps, *model, **fields), own)
 
 

@@ -160,6 +160,11 @@ def test_quimbs_own_samples_keep_their_qubits():
         assert tn.marginal([0, 2])[1, 0] > 0.85
 
 
+def test_numbers_as_text_stay_one_row_where_a_state_has_two_digits():
+    tn = att.BornTree.rand(2, 2, phys_dim=12, seed=0)
+    assert_array_equal(tn.log_prob(["10", "11"]), tn.log_prob([10, 11]))
+
+
 def test_a_used_generator_is_named():
     rows = iter(STRINGS)
     with pytest.raises(ValueError, match="used up"):

@@ -70,6 +70,8 @@ def test_each_kernel_equals_its_twin(device, dtype, monkeypatch):
         (kernels.blend, tensor, normal(3, 4, 5), 0.3),
         (kernels.eigenvalues, a @ a.conj().T),
         (kernels.squared, tensor, b),
+        (lambda x: kernels.to_unit_trace(1 * x, True)[1], a),
+        (lambda x: kernels.to_unit_trace(1 * x, False)[0], full_a),
         (kernels.outer, c[0], c, a, b),
         (kernels.slope, tensor, c, a, b, weights),
         (kernels.over_amplitudes, c[0], weights),

@@ -7,7 +7,8 @@ Summing a site out turns a message into a matrix on the bond. A density is
 import numba
 import numpy as np
 
-from ..compiling import inner, kernel
+from ..compiling import inner, kernel, vectorised
+from ..program import LEAST_TRACE
 from ..threads import scratch
 from . import panels
 from .panels import BLOCK, Pointer
@@ -108,3 +109,36 @@ def sandwich(
     space = scratch(size, tensor.dtype)
     _sandwich(tensor, np.conjugate(tensor), a, b, flat, space, pure)
     return out
+
+
+@vectorised
+def _to_unit_trace(
+    reals: np.ndarray, rows: int, stride: int, pure: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """``reals`` has a column for each row, or two if it is complex."""
+    count, columns = reals.shape
+    sums, parts = np.zeros(columns), columns // rows
+    for at in range(0, count, stride):
+        for column in range(columns):
+            sums[column] += reals[at, column] * (reals[at, column] if pure else 1.0)
+    traces, logs = np.empty(rows), np.empty(rows)
+    for row in range(rows):
+        own = parts * row
+        trace = max(sums[own] + (sums[own + 1] if pure and parts == 2 else 0.0), 0.0)
+        traces[row], logs[row] = trace, np.log(trace)
+        scale = np.sqrt(trace) if pure else trace
+        sums[own] = sums[own + parts - 1] = 1 / scale if trace > LEAST_TRACE else 0.0
+    for at in range(count):
+        for column in range(columns):
+            reals[at, column] *= sums[column]
+    return traces, logs
+
+
+def to_unit_trace(array: np.ndarray, pure: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Scale C-ordered densities, or ``pure`` vectors, to trace one, in place.
+
+    Returns the traces that they had, and their logs. A zero stays zero.
+    """
+    stride = len(array) + 1 if array.ndim == 3 else 1
+    reals = array.reshape(-1, array.shape[-1], copy=False).view(array.real.dtype)
+    return _to_unit_trace(reals, array.shape[-1], stride, pure)

@@ -7,7 +7,7 @@ import autoray as ar
 import numpy as np
 
 from ...backends import Array, astype, dtype_of, in_double, on_host, to_backend, to_host
-from ..program import TINY
+from ..program import LEAST_TRACE, TINY
 
 # The most entries in an intermediate array.
 MOST_ENTRIES = 1 << 27
@@ -183,3 +183,14 @@ def inner(x: Array, y: Array) -> float:
 def blend(x: Array, y: Array, share: float) -> Array:
     total = (1 - share) * x + share * y.conj()
     return total * inner(total, total) ** -0.5
+
+
+def to_unit_trace(array: Array, pure: bool) -> tuple[Array, Array]:
+    weights = (array * array.conj() if pure else array).real
+    traces = (
+        (weights.diagonal(0, 0, 1).T if array.ndim == 3 else weights).sum(0).clip(0)
+    )
+    factors = (traces > LEAST_TRACE) / traces.clip(LEAST_TRACE)
+    array *= factors**0.5 if pure else factors
+    with np.errstate(divide="ignore"):
+        return traces, ar.do("log", traces)
