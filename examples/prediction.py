@@ -31,7 +31,7 @@ truth, y = test.pop(options.target).to_numpy(), train.pop(options.target)
 model = att.BornTreeRegressor(random_state=0).fit(train, y)
 
 hidden = test.mask(np.random.default_rng(0).random(test.shape) < 0.5)
-figure = Figure(figsize=(9, 4), layout="constrained")
+figure = Figure(figsize=(10.5, 4), layout="constrained")
 axes = figure.subplots(1, 2, sharex=True, sharey=True)
 cases = {"Whole rows": test, "Half the features hidden": hidden}
 for ax, (name, rows) in zip(axes, cases.items(), strict=True):

@@ -216,6 +216,7 @@ class TreeDMRG:
         max_sweeps: int | None = None,
         max_time: float | None = None,
         progbar: bool | None = None,
+        verbosity: int = 0,
     ) -> bool:
         """Sweep until the energy has converged, and return whether it has.
 
@@ -234,6 +235,8 @@ class TreeDMRG:
             In seconds.
         progbar : bool, optional
             By default it shows in a terminal or a notebook.
+        verbosity : int
+            As in quimb, any but 0 shows the progress.
         """
         tol, budget = check_positive("tol", tol), Budget(max_sweeps, max_time)
         bonds = self._bonds if bond_dims is None else _bonds(bond_dims)
@@ -245,7 +248,7 @@ class TreeDMRG:
         self._ramp = [bond for bond in self._ramp if bond < bonds[0]]
         walk = Walk(self._best.copy(), self._rng)
         with (
-            progress_bar(progbar, total=max_sweeps, unit="sweep") as bar,
+            progress_bar(bool(verbosity) or progbar, total=max_sweeps, unit="sweep") as bar,
             serial_blas(),
         ):
             try:
