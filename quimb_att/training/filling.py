@@ -15,7 +15,8 @@ from .stream import Stream
 Model = Callable[[], Rooted]
 
 # Independent draws free the cells that hold each other in place under Gibbs passes.
-_EXACT_EVERY = 6
+# They cost a power of the bond more, so past the cheap bond only so many rows get one.
+_EXACT_EVERY, _MOST_EXACT = 6, 1 << 14
 _CHEAP_BOND = 6
 _LEAST_DRAWS = 1 << 14
 
@@ -91,8 +92,12 @@ class Filler:
         rooted = model()
         cheap = max(step.shape[0] for step in rooted.steps) <= _CHEAP_BOND
         self._draws = 0 if cheap else (self._draws + 1) % _EXACT_EVERY
-        if self._latest is None or not self._draws:
+        few = len(rows) <= _MOST_EXACT
+        if self._latest is None or cheap or (few and not self._draws):
             self._latest = complete(rooted, rows.codes, rng)
         else:
             self._latest = redraw(rooted, self._latest, rows.codes < 0, rng)
+            if not self._draws:
+                some = rng.choice(len(rows), _MOST_EXACT, replace=False)
+                self._latest[some] = complete(rooted, rows.codes[some], rng)
         return Rows(self._latest, rows.weights).batch(size, rng)
