@@ -68,7 +68,8 @@ def own_members(cls):
 def classes():
     """Each class of the reference, by the name under which it is listed."""
     yield "quimb_att.gtn.classifier.GTNClassifier", GTNClassifier
-    modules = (att, att._ESTIMATORS), (att.gtn, att.gtn._LAZY), (att.search, ())
+    modules = [(att, att._ESTIMATORS), (att.gtn, att.gtn._LAZY)]
+    modules += [(att.search, ()), (att.synthesis, ())]
     for module, lazy in modules:
         for name in [*module.__all__, *lazy]:
             if inspect.isclass(value := getattr(module, name)):

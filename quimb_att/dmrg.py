@@ -246,9 +246,9 @@ class TreeDMRG:
         check_memory(size, f"A sweep at bond {max(bonds)}", "Use a smaller bond.")
         self._bonds = bonds
         self._ramp = [bond for bond in self._ramp if bond < bonds[0]]
-        walk = Walk(self._best.copy(), self._rng)
+        walk, show = Walk(self._best.copy(), self._rng), bool(verbosity) or progbar
         with (
-            progress_bar(bool(verbosity) or progbar, total=max_sweeps, unit="sweep") as bar,
+            progress_bar(show, total=max_sweeps, unit="sweep") as bar,
             serial_blas(),
         ):
             try:

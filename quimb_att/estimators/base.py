@@ -2,6 +2,7 @@
 
 import copy
 import math
+import textwrap
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -63,7 +64,7 @@ _PARAMETERS = """
 
 def documented(cls: Any) -> Any:
     """Append the parameters and attributes that all the estimators share."""
-    cls.__doc__ = (cls.__doc__ or "").rstrip() + _PARAMETERS
+    cls.__doc__ = (cls.__doc__ or "").rstrip() + textwrap.dedent(_PARAMETERS)
     return cls
 
 

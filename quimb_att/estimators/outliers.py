@@ -66,7 +66,8 @@ def _is_amount(column: Column) -> bool:
 class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
     """Scores how strange each row is, on mixed columns with holes, and says why.
 
-    ``offset_`` is the score below which a row is an outlier.
+    ``offset_`` is the score below which a row is an outlier. ``n_trees`` counts for
+    each of up to three folds of the rows, and is one by default.
 
     Parameters
     ----------
