@@ -46,8 +46,8 @@ class _Scaled(NamedTuple):
 
 
 def _through(tensor: np.ndarray, a: _Scaled, b: _Scaled, diagonal: bool) -> _Scaled:
-    part, trace, _ = contract(tensor, a.part, b.part, diagonal)
-    return _Scaled(part, a.logs + b.logs + np.log(trace))
+    part, _, logs = contract(tensor, a.part, b.part, diagonal)
+    return _Scaled(part, a.logs + b.logs + logs)
 
 
 class _Beam:

@@ -49,8 +49,9 @@ class _Notice(event.Listener):
     said = False
 
     def on_start(self, started: event.Event) -> None:
-        ours = started.data["dispatcher"].py_func.__module__.startswith("quimb_att.")
-        if ours and not self.said:
+        # Anyone's compilation comes here, and a generated function may have no module.
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("quimb_att.") and not self.said:
             self.said = True
             logging.getLogger("quimb_att").warning(
                 "quimb_att is compiling its kernels, which can take half a minute."

@@ -104,6 +104,10 @@ class Program:
         """The leaves' tables end to end, for the compiled kernels."""
         return np.concatenate([table.ravel() for table in self.leaves.values()])
 
+    def leaves_like(self, flat: np.ndarray) -> np.ndarray:
+        """`flat_leaves`, or with none ``flat``, since a kernel needs some array."""
+        return self.flat_leaves if self.leaves else flat
+
     @functools.cached_property
     def largest(self) -> int:
         """The most entries in one tensor."""

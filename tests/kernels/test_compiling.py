@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
+from numba.core import event
 
 from quimb_att import kernels
+from quimb_att.kernels import compiling
 
 SETTINGS = ("NUMBA_CACHE_DIR", "NUMBA_DISABLE_JIT", "QUIMB_NUMBA_CACHE")
 PROBE = """
@@ -123,3 +126,13 @@ def test_a_kernel_that_may_reorder_sums_calls_no_other_compiled_function():
         called = [function.__globals__.get(name) for name in function.__code__.co_names]
         for helper in (x for x in called if hasattr(x, "py_func")):
             assert helper.targetoptions.get("inline") == "always", function.__name__
+
+
+def test_the_notice_passes_over_a_function_with_no_module():
+    def double(x):
+        return 2 * x
+
+    double.__module__ = None
+    listener, started = compiling._Notice(), {"dispatcher": numba.njit(double)}
+    listener.on_start(event.Event("numba:compile", event.EventStatus.START, started))
+    assert not listener.said

@@ -25,7 +25,7 @@ RESULTS = {
     "gtn_mnist": r"conv-snakes .*'accuracy': (0\.9|1\.0)",
     "gtn_sound": r"Four strings, bond 8, share=sites: .* test (9\d|100)\.",
     "gtn_two_features": r"learned features: test accuracy (9\d|100)\.",
-    "outliers": r"\n22 +petal length \(cm\) +5\.8 +1\.\d",
+    "outliers": r"surprise\n22 +petal length \(cm\) +5\.8 +1\.\d",
     "prediction": r"Whole rows: RMSE (5\d|6[0-3])\..*, (8[5-9]|9[0-6])% covered",
     "synthesis": r"100.0% obey: worst texture >= mean texture",
     "phylogeny": r"Born tree: Robinson-Foulds distance [024],",

@@ -4,14 +4,13 @@ An edge has one panel. It holds the vector from above until its branch has been 
 and then the branch's own message.
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numba
 import numpy as np
 
 from ..compiling import inner, kernel
-from ..program import START, I, J, K, Program, Step
+from ..program import LEAF_A, LEAF_B, SITE_A, SITE_B, START, I, J, K, Program, Step
 from ..threads import scratch
 from . import panels
 from .panels import BLOCK, Pointer
@@ -37,9 +36,9 @@ class Tour(NamedTuple):
 
     @classmethod
     def of(cls, steps: list[Step], program: Program) -> Tour:
-        tables: Mapping[int, np.ndarray] = program.leaves
-        ends = np.cumsum([0, *(table.size for table in tables.values())]).tolist()
-        starts, n_leaves = dict(zip(tables, ends, strict=False)), len(steps) + 1
+        tables, n_leaves = program.leaves, len(steps) + 1
+        inputs = program.table[:, [SITE_A, LEAF_A, SITE_B, LEAF_B]]
+        starts = dict(inputs.reshape(-1, 2).tolist())
         rows = program.table[:, [START, K, I, J]].tolist()
         below = {step.out: (step, row) for step, row in zip(steps, rows, strict=True)}
         moves, most, work = [], 1, program.n_work
@@ -52,7 +51,7 @@ class Tour(NamedTuple):
             edge, size, panel, free = entry
             if edge < n_leaves:
                 codes = len(tables[edge]) if edge in tables else size
-                start = starts.get(edge, -1)
+                start = starts[edge]
                 moves.append([_LEAF, start, codes, size, 0, panel, 0, 0, 0, edge])
                 work = max(work, (codes + TILE) * BLOCK)
                 continue
@@ -202,7 +201,7 @@ def sample(
     """``(leaves, rows)`` states."""
     states = np.empty((len(program.table) + 1, rows), np.int16)
     space = scratch((tour.n_components + 2) * BLOCK + tour.n_work, flat.dtype)
-    leaves = program.flat_leaves if program.leaves else flat
+    leaves = program.leaves_like(flat)
     uniforms = rng.random((tour.n_draws, rows))
     _sample(tour.moves, flat, leaves, uniforms, states, space, tour.n_components)
     return states

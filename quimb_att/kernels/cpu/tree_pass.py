@@ -226,10 +226,6 @@ def _space(program: Program, dtype: np.dtype, copies: int) -> np.ndarray:
     return scratch(panel_rows * BLOCK + program.n_work, dtype)
 
 
-def _leaves(program: Program, flat: np.ndarray) -> np.ndarray:
-    return program.flat_leaves if program.leaves else flat
-
-
 def log_weights(flat: np.ndarray, program: Program, codes: np.ndarray) -> np.ndarray:
     """``log(abs(amplitude) ** 2)`` of complete ``codes``, as ``(rows, last k)``."""
     logs = np.empty((len(codes), program.table[-1, K]))
@@ -239,7 +235,7 @@ def log_weights(flat: np.ndarray, program: Program, codes: np.ndarray) -> np.nda
         _score(
             program.table,
             flat,
-            _leaves(program, flat),
+            program.leaves_like(flat),
             codes[rows],
             logs[rows],
             space,
@@ -278,7 +274,7 @@ def log_gradient(
         _differentiate(
             program.table,
             flat,
-            _leaves(program, flat),
+            program.leaves_like(flat),
             codes[rows],
             logs[rows],
             _space(program, flat.dtype, 2),
