@@ -16,11 +16,15 @@ _MOST_ROWS = 4096
 
 
 def over_chunks[Result](
-    function: Callable[[slice], Result], rows: int, row_bytes: int, like: Array
+    function: Callable[[slice], Result],
+    rows: int,
+    row_bytes: int,
+    like: Array,
+    least: int = 4 * BLOCK,
 ) -> list[Result]:
     """Call ``function`` on slices of rows, each of which needs ``row_bytes``.
 
-    The work is done where the array ``like`` is.
+    The work is done where the array ``like`` is. The ``least`` rows repay a thread.
     """
     if not on_host(like):
         size = max(_DEVICE_CHUNK_BYTES // row_bytes, 1)
@@ -29,7 +33,7 @@ def over_chunks[Result](
         ]
     # On a wide tree, a short chunk would spend its time in Python.
     fitting = max(_CHUNK_BYTES // row_bytes, min(2 * BLOCK, _MOST_BYTES // row_bytes))
-    size = min(fitting, _MOST_ROWS, max(4 * BLOCK, -(-rows // 2)))
+    size = min(fitting, _MOST_ROWS, max(least, -(-rows // 2)))
     size = -(-size // BLOCK) * BLOCK if size > BLOCK // 2 else max(size, 1)
     return map_threads(
         function, [slice(at, min(at + size, rows)) for at in range(0, rows, size)]

@@ -5,44 +5,54 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from .. import kernels
+from ..backends import on_host
 from ..data.codes import MISSING, distinct_rows
 from ..tree.rooted import Rooted
 from ..tree.state import ZeroStateError
 from .chunks import over_chunks
 from .conditioning import conditioned
-from .evidence import Evidence, double, refuse_impossible, row_bytes
+from .densities import DenseEvidence
+from .evidence import DOUBTFUL, Evidence, double, refuse_impossible
 from .sampling import sample
 
 _FEW_ROWS = 256
+# Rows times sites that repay waking another thread.
+_SHARED_CELLS = 4096
 
 
 def _with_evidence[Result](
     rooted: Rooted,
     codes: np.ndarray,
     answer: Callable[[Evidence, slice], Result],
-    keep: bool = True,
-) -> tuple[list[Result], Iterator[tuple[int, Rooted | None, float]]]:
-    """Each chunk's answer, and a better source for the rows where that is doubtful.
-
-    Those come with the tree `conditioned` on them and their log-probability, or with
-    None and ``-inf``. Only a user's tree has any: training can bear the rounding.
-    """
-    rooted, doubtful = double(rooted), np.zeros(len(codes), bool)
+    both_ways: bool = True,
+) -> tuple[list[Result], np.ndarray]:
+    """Each chunk's answer, and the least trace that a tensor gave each row."""
+    kind = Evidence if kernels.COMPILED and on_host(rooted.like) else DenseEvidence
+    (rooted, row_bytes), least = kind.prepared(rooted, both_ways), np.empty(len(codes))
 
     def chunk(rows: slice) -> Result:
-        evidence = Evidence(rooted, codes[rows], keep)
-        doubtful[rows] = evidence.doubtful & (rooted.source is not None)
-        return answer(evidence, rows)
+        result = answer(evidence := kind(rooted, codes[rows]), rows)
+        least[rows] = evidence.least
+        return result
 
-    def exactly(row: int) -> tuple[int, Rooted | None, float]:
+    shared = _SHARED_CELLS // rooted.n_leaves
+    return over_chunks(chunk, len(codes), row_bytes, rooted.like, shared), least
+
+
+def _exactly(
+    rooted: Rooted, codes: np.ndarray, least: np.ndarray
+) -> Iterator[tuple[int, Rooted | None, float]]:
+    """A better source for each row whose answers rounding may have swamped.
+
+    It comes with the tree `conditioned` on it and its log-probability, or with None and
+    ``-inf``. Only a user's tree has any: training can bear the rounding.
+    """
+    for row in np.flatnonzero(least < DOUBTFUL).tolist() if rooted.source else ():
         given = {leaf: int(code) for leaf, code in enumerate(codes[row]) if code >= 0}
         try:
-            return row, *conditioned(rooted, given, check=True)
+            yield row, *conditioned(double(rooted), given, check=True)
         except ZeroStateError:
-            return row, None, -np.inf
-
-    answers = over_chunks(chunk, len(codes), row_bytes(rooted, keep), rooted.like)
-    return answers, map(exactly, np.flatnonzero(doubtful).tolist())
+            yield row, None, -np.inf
 
 
 def evidence_log_prob(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
@@ -56,9 +66,9 @@ def evidence_log_prob(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
 
 
 def _evidence_log_weights(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
-    parts, exact = _with_evidence(rooted, codes, lambda e, _: e.log_weights(), False)
+    parts, least = _with_evidence(rooted, codes, lambda e, _: e.log_weights(), False)
     logs = np.concatenate(parts)
-    for row, _, log in exact:
+    for row, _, log in _exactly(rooted, codes, least):
         logs[row] = log
     return logs
 
@@ -89,10 +99,11 @@ def log_prob_by_state(rooted: Rooted, codes: np.ndarray, site: int) -> np.ndarra
 
 def without_each(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
     """``(rows, sites)`` log-probabilities of each row with each cell summed out."""
-    parts, _ = _with_evidence(rooted, codes, lambda e, _: e.without_each())
-    logs, doubtful = map(np.concatenate, zip(*parts, strict=True))
-    logs = logs[:, : codes.shape[1]]
-    for row in np.flatnonzero(doubtful):
+    parts, least = _with_evidence(rooted, codes, lambda e, _: e.without_each())
+    logs = np.concatenate(parts)[:, : codes.shape[1]]
+    # Complete rows send only vectors, whose rounding errors are not squared.
+    limit = np.where(codes.min(1) < 0, DOUBTFUL, DOUBTFUL**2)
+    for row in np.flatnonzero(least < limit):
         copies = codes[[row] * codes.shape[1]]
         np.fill_diagonal(copies, MISSING)
         logs[row] = evidence_log_prob(rooted, copies)
@@ -103,18 +114,20 @@ def posteriors(
     rooted: Rooted, codes: np.ndarray, strict: bool = True
 ) -> list[np.ndarray]:
     """For each site, its holes' ``(holes, states)`` posteriors, each given its row."""
-    parts, exact = _with_evidence(rooted, codes, lambda e, _: e.posteriors())
-    tables = [np.concatenate(site) for site in zip(*parts, strict=True)]
-    for row, tree, _ in exact:
+    parts, least = _with_evidence(rooted, codes, lambda e, _: e.posteriors())
+    tables = parts[0]
+    if len(parts) > 1:
+        tables = [np.concatenate(site) for site in zip(*parts, strict=True)]
+    for row, tree, _ in _exactly(rooted, codes, least):
         holes = np.flatnonzero(codes[row] < 0)
         if tree is not None:
             blank = np.full_like(codes[:1], MISSING)
-            better = Evidence(tree, blank, keep=True).posteriors()
+            better = posteriors(tree, blank)
             for site in holes:
                 tables[site][np.count_nonzero(codes[:row, site] < 0)] = better[site][0]
         elif strict and len(holes):
             refuse_impossible(np.arange(len(codes)) != row)
-    return tables[: codes.shape[1]]
+    return tables
 
 
 def complete(rooted: Rooted, codes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -130,10 +143,10 @@ def complete(rooted: Rooted, codes: np.ndarray, rng: np.random.Generator) -> np.
 
     def draw(evidence: Evidence, rows: slice) -> None:
         own = np.random.default_rng([seed, rows.start])
-        states = evidence.complete(own.random(tuple(evidence.states.shape)))
-        filled[partial[rows]] = states[:, :width]
+        filled[partial[rows]] = evidence.complete(own)
 
-    for at, tree, _ in _with_evidence(rooted, codes[partial], draw)[1]:
+    least = _with_evidence(rooted, holed := codes[partial], draw)[1]
+    for at, tree, _ in _exactly(rooted, holed, least):
         row = partial[at]
         if tree is None:
             refuse_impossible(np.arange(len(codes)) != row)

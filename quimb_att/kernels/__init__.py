@@ -19,18 +19,25 @@ from .portable import one_tensor as portable
 from .portable import tree_pass as portable_pass
 from .portable.one_tensor import inner, one_hot
 from .program import Moments, Program, Step, size_class
+from .routes import Routes
 from .threads import map_threads, serial_blas
 
 
 def _either[**Arguments, Result](
-    compiled: Callable[Arguments, Result], expression: Callable[..., Result]
+    compiled: Callable[Arguments, Result],
+    expression: Callable[..., Result],
+    only: str = "",
 ) -> Callable[Arguments, Result]:
-    """A kernel that takes the form which suits its first argument."""
+    """A kernel that takes the form which suits its first argument.
+
+    The compiled form may be ``only`` for the dtypes with these characters.
+    """
 
     def dispatch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if type(args[0]) is np.ndarray:
+        first = args[0]
+        if type(first) is np.ndarray and (not only or first.dtype.char in only):
             return compiled(*args, **kwargs)
-        with full_precision(args[0]):
+        with full_precision(first):
             return expression(*args, **kwargs)
 
     return dispatch if COMPILED else expression
@@ -41,17 +48,16 @@ amplitude = _either(one_tensor.amplitude, portable.amplitude)
 squared = _either(one_tensor.squared, portable.squared)
 outer = _either(one_tensor.outer, portable.outer)
 slope = _either(one_tensor.slope, portable.slope)
-transform = _either(one_tensor.transform, portable.transform)
 look_up = _either(leaf.look_up, portable.look_up)
 leaf_amplitude = _either(leaf.leaf_amplitude, portable.leaf_amplitude)
 leaf_outer = _either(leaf.leaf_outer, portable.leaf_outer)
 sandwich = _either(density.sandwich, portable.sandwich)
 to_unit_trace = _either(density.to_unit_trace, portable.to_unit_trace)
 over_amplitudes = _either(rowwise.over_amplitudes, portable.over_amplitudes)
-along_line = _either(rowwise.along_line, portable.along_line)
+along_line = _either(rowwise.along_line, portable.along_line, only="fF")
 choose = _either(rowwise.choose, portable.choose)
 pointwise_information = _either(
-    rowwise.pointwise_information, portable.pointwise_information
+    one_tensor.pointwise_information, portable.pointwise_information
 )
 blend = _either(factor.blend, portable.blend)
 eigenvalues = _either(factor.eigenvalues, portable.eigenvalues)
@@ -66,6 +72,7 @@ __all__ = [
     "COMPILED",
     "Moments",
     "Program",
+    "Routes",
     "Step",
     "Tour",
     "inner",

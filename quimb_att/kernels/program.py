@@ -16,8 +16,7 @@ from .cpu import panels
 # tables start. The last four are -1 where there is none.
 START, K, I, J, OUT, A, B, SITE_A, SITE_B, LEAF_A, LEAF_B = range(11)  # noqa: E741
 
-# Added to a squared amplitude, so that zero has a logarithm and an inverse.
-TINY = 1e-30
+TINY = panels.TINY
 # A row whose amplitude all but vanishes would overflow the gradient.
 LEAST_SQUARE = 1e-8
 # A density of a smaller trace has no inverse in double precision.

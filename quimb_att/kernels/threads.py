@@ -1,8 +1,7 @@
 """Share a kernel's rows between cores.
 
-Kernels release the GIL and run on plain threads, which neither spin on a busy
-machine nor break after a fork. How work is cut depends on its size alone, so
-results do not depend on the number of cores.
+Kernels release the GIL and run on plain threads, which do not break after a fork. How
+work is cut depends on its size alone, so results do not depend on the number of cores.
 """
 
 import functools
@@ -61,14 +60,24 @@ def _jobs(process: int) -> SimpleQueue:
     return jobs
 
 
+def n_helpers() -> int:
+    """How many other threads the caller may share its work with."""
+    return 0 if _local.serial else numba.config.NUMBA_NUM_THREADS - 1
+
+
+def start(job: Callable[[], object]) -> None:
+    """Hand a job to the next worker that is free."""
+    _jobs(os.getpid()).put(job)
+
+
 def map_threads[Item, Result](
     function: Callable[[Item], Result], items: Sequence[Item]
 ) -> list[Result]:
     """``map`` on up to ``NUMBA_NUM_THREADS`` threads, the caller's included."""
     if len(items) == 1:
         return [function(items[0])]
-    helpers = min(len(items), numba.config.NUMBA_NUM_THREADS) - 1
-    if helpers < 1 or _local.serial:
+    helpers = min(len(items) - 1, n_helpers())
+    if helpers < 1:
         return [function(item) for item in items]
     results: list[Any] = [None] * len(items)
     waiting = list(range(len(items)))[::-1]
@@ -87,7 +96,7 @@ def map_threads[Item, Result](
                 finished.put(error)
 
     for _ in range(helpers):
-        _jobs(os.getpid()).put(work)
+        start(work)
     try:
         _local.serial = True
         work(catch=())

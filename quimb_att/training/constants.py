@@ -75,6 +75,10 @@ SMOOTH_SHARE, SMOOTH_NOISE = 1 / 3, 0.01
 BRISK_ROWS, BRISK_GAIN = 10_000, 0.01
 # After a step of the search that gains this share, the next is twice as long.
 STRIDE_GAIN = 5e-3
+# The search's sweeps are judged after each of so many parts, of at least so many bonds.
+# One is given up if this share of the doubt would not lift its gain to TOLERANCE. Nine
+# of the ten bit tables keep their first strength, and spent a third of the time on it.
+GLANCES, GLANCE_BONDS, HOPE = 5, 10, 0.5
 # Noiseless data are refined only if the judges' NLL is this share above the training's.
 OVERFIT = 0.05
 

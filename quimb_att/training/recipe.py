@@ -21,13 +21,15 @@ class Plan(NamedTuple):
     """What one sweep may do. A recipe reads the parts that it has a use for.
 
     A ``gentle`` sweep fits each tensor only a little. A ``whole`` one takes as many
-    rows as memory allows, however slow that is.
+    rows as memory allows, however slow that is. A ``tentative`` one is given up once
+    the judges see that it will gain too little.
     """
 
     rewire: bool = True
     grow: bool = True
     gentle: bool = False
     whole: bool = False
+    tentative: bool = False
 
 
 class Recipe(Protocol):

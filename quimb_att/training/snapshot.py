@@ -49,6 +49,11 @@ class Snapshot:
         gain, doubt = self._gain(other, judges)
         return gain > max(doubt, lead * self.nll)
 
+    def may_beat(self, other: Snapshot, judges: Rows, lead: float) -> bool:
+        """Whether its true gain may well be past the share ``lead`` of its NLL."""
+        gain, doubt = self._gain(other, judges)
+        return gain + constants.HOPE * doubt > lead * other.nll
+
     def safely_beats(self, other: Snapshot, judges: Rows) -> bool:
         """Whether it gains, and is unlikely to be much worse on new rows."""
         gain, doubt = self._gain(other, judges)

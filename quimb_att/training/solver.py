@@ -78,15 +78,24 @@ class Linear(Protocol):
         """The derivative of ``sum(factors * amplitudes)`` by the entries."""
 
 
+def _turned(tensor: Array, u: Array, v: Array, w: Array) -> Array:
+    """The tensor with a matrix applied to each axis."""
+    return apply_on_axis(u, v @ apply_on_axis(w, tensor, 2), 0)
+
+
 @dataclass(frozen=True)
 class _Contraction:
+    """The entries are in other ``bases`` than the messages, which stay as they are."""
+
     messages: Sequence[Array]
+    bases: Sequence[Array]
 
     def amplitudes(self, entries: Array) -> Array:
-        return kernels.amplitude(entries, *self.messages)
+        return kernels.amplitude(_turned(entries, *self.bases), *self.messages)
 
     def outer(self, factors: Array) -> Array:
-        return kernels.outer(factors, *self.messages)
+        u, v, w = self.bases
+        return _turned(kernels.outer(factors, *self.messages), u.T, v.T, w.T)
 
 
 @dataclass(frozen=True)
@@ -104,20 +113,16 @@ class ConjugateGradients:
     def __call__(
         self, tensor: Array, c: Vectors, a: Vectors, b: Vectors, weights: Array
     ) -> Array:
-        spectra, bases, messages = [], [], []
+        spectra, bases = [], []
         for axis, message in enumerate((c, a, b)):
-            size = len(message.array)
-            self.on_work(size**2 * (_EIGENVECTOR_COST * size + len(weights)))
+            self.on_work(_EIGENVECTOR_COST * len(message.array) ** 3)
             spectrum, basis = self.ridge.schmidt(tensor, axis, message.is_site)
             tensor = apply_on_axis(basis.conj().T, tensor, axis)
             spectra.append(spectrum)
             bases.append(basis)
-            messages.append(kernels.transform(basis.T, message.array))
         scales = (1 + self.ridge.penalties(spectra)) ** -0.5
-        tensor = self.solve(tensor, scales, _Contraction(messages), weights)
-        for axis, basis in enumerate(bases):
-            tensor = apply_on_axis(basis, tensor, axis)
-        return tensor
+        rows = _Contraction((c.array, a.array, b.array), bases)
+        return _turned(self.solve(tensor, scales, rows, weights), *bases)
 
     def solve(
         self, tensor: Array, scales: Array, rows: Linear, weights: Array

@@ -15,7 +15,7 @@ def _gained(before: float, after: float) -> bool:
     return before - after > constants.TOLERANCE * after
 
 
-def converge(trainer: Trainer, budget: Budget) -> None:
+def converge(trainer: Trainer, budget: Budget, tentative: bool = False) -> None:
     """Sweep until that gains little, and rewire until that changes little."""
     lowest, rewire, least = trainer.latest_nll, True, 0.0
     if trainer.is_brisk and not budget.root.limited:
@@ -24,7 +24,8 @@ def converge(trainer: Trainer, budget: Budget) -> None:
         if budget.spent:
             break
         warm = trainer.warm
-        moved = trainer.sweep(budget, Plan(rewire)) / len(trainer.task.sites)
+        plan = Plan(rewire, tentative=tentative)
+        moved = trainer.sweep(budget, plan) / len(trainer.task.sites)
         rewire = not warm or moved > constants.SETTLED
         if warm and not _gained(lowest - least, trainer.latest_nll):
             break
@@ -77,7 +78,7 @@ def search_strength(trainer: Trainer, budget: Budget) -> None:
         while least < trainer.strength * step < most and not budget.spent:
             before = trainer.jury.leader.nll
             trainer.scale_strength(step)
-            converge(trainer, budget.part(most_sweeps=2))
+            converge(trainer, budget.part(most_sweeps=2), tentative=True)
             trainer.return_to_best()
             if not _gained(before, trainer.jury.leader.nll):
                 break

@@ -321,7 +321,7 @@ class Trainer:
 
         Returns the number of rewirings. With no ``plan``, it finishes a begun sweep.
         """
-        steps = 0
+        steps, given_up = 0, False
         with contextlib.suppress(TimeUp):
             for fold in self.folds:
                 fold._sweep_like(self, plan or Plan(), budget)
@@ -331,11 +331,25 @@ class Trainer:
                 budget.check_time()
                 self._step()
                 steps += 1
-        budget.count_sweep(hurried=not steps or bool(self.walk.waiting))
+                if given_up := bool(plan and plan.tentative and self._is_vain(steps)):
+                    break
+        budget.count_sweep(hurried=not steps or bool(self.walk.waiting) > given_up)
         if not steps:
             self._sweeping = False
             return 0
         return self._end_sweep().rewirings
+
+    def _is_vain(self, steps: int) -> bool:
+        """Whether the first ``steps`` of a sweep show that it will gain too little."""
+        bonds, judges = steps + len(self.walk.waiting), self.jury.judges
+        part = math.ceil(bonds / constants.GLANCES)
+        if steps % part or part < constants.GLANCE_BONDS or judges is None:
+            return False
+        # Folds sweep one by one, and smooth sites are calibrated only at the end.
+        if self.folds or self.task.sites.smooth:
+            return False
+        lead = constants.TOLERANCE * steps / bonds
+        return not self.snapshot().may_beat(self.jury.leader, judges, lead)
 
     def _sweep_like(self, leader: Trainer, plan: Plan, budget: Budget) -> None:
         self.strength, self.warm = leader.strength, leader.warm

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from .. import kernels
 from ..backends import Array, all_to_host, astype, contiguous, dtype_of, to_backend
-from ..kernels import Program, Step, Tour
+from ..kernels import Program, Routes, Step, Tour
 from .plan import hang, levels
 from .state import TreeState, apply_on_axis
 from .topology import Topology
@@ -157,12 +157,6 @@ class Rooted:
         """The memory of one row's messages, on all edges."""
         return self.dtype.itemsize * sum(self.sizes.values())
 
-    @functools.cached_property
-    def density_work(self) -> float:
-        """The multiply-adds that one row's density takes at a tensor, in the mean."""
-        shapes = np.array([step.shape for step in self.steps], float)
-        return float(shapes.prod(1) @ shapes.sum(1)) / len(shapes)
-
     @property
     def n_leaves(self) -> int:
         return len(self.steps) + 1
@@ -197,6 +191,17 @@ class Rooted:
     @functools.cached_property
     def tour(self) -> Tour:
         return Tour.of(self.steps, self.program)
+
+    @functools.cached_property
+    def _routes(self) -> dict[bool, Routes]:
+        return {}
+
+    def routes(self, both_ways: bool) -> Routes:
+        """For rows with holes. Their scores need only the way up."""
+        if both_ways not in self._routes:
+            found = Routes.of(self.steps, self.flat, self.tables, both_ways)
+            self._routes[both_ways] = found
+        return self._routes[both_ways]
 
     @functools.cached_property
     def flat(self) -> Array:

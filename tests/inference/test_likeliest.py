@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import quimb_att as att
-from quimb_att.inference import evidence, likeliest
+from quimb_att import kernels
+from quimb_att.inference import likeliest
 
 quick = settings(max_examples=60, deadline=None, derandomize=True)
 
@@ -93,14 +94,14 @@ def test_a_bad_request_is_refused(options):
         att.BornTree.rand(4, 2, seed=0).most_probable(**options)
 
 
-@pytest.mark.parametrize("grouped", [0, np.inf])
+@pytest.mark.parametrize("compiled", [True, False])
 @quick
 @given(models(), seeds)
-def test_rows_with_any_holes_are_answered_as_by_enumeration(grouped, model, seed):
+def test_rows_with_any_holes_are_answered_as_by_enumeration(compiled, model, seed):
     table = dense_table(model)
     rows = with_holes(table.shape, 8, np.random.default_rng(seed))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(evidence, "_GROUPED_WORK", grouped)
+        patch.setattr(kernels, "COMPILED", compiled)
         cells, whole = model.cell_log_prob(rows), model.log_prob(rows)
         posteriors = model.posteriors(rows)
     assert_array_equal(np.isnan(cells), np.isnan(rows))
@@ -116,12 +117,40 @@ def test_rows_with_any_holes_are_answered_as_by_enumeration(grouped, model, seed
             assert cells[at, site] == pytest.approx(truth, abs=1e-8)
 
 
-def test_holes_are_drawn_alike_in_groups(monkeypatch):
-    tn = att.BornTree.rand(9, 4, seed=0)
-    rows = with_holes([2] * 9, 200, np.random.default_rng(0))
-    together = tn.impute(rows, seed=0)
-    monkeypatch.setattr(evidence, "_GROUPED_WORK", 0)
-    assert_array_equal(tn.impute(rows, seed=0), together)
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("seed", range(4))
+def test_holes_are_drawn_from_their_joint_conditional(
+    compiled, dtype, seed, monkeypatch
+):
+    monkeypatch.setattr(kernels, "COMPILED", compiled)
+    sizes, count = [2, 3, 2, 20, 2, 2, 2, 3, 2], 20_000
+    tn = att.BornTree.rand(9, 3, phys_dim=sizes, dtype=dtype, seed=seed)
+    row = tn.sample(1, seed=0)[0].astype(float)
+    row[np.random.default_rng(seed).permutation(9)[:5]] = np.nan
+    left = conditioned(dense_table(tn), observed(row)).ravel()
+    drawn = tn.impute(np.tile(row, (count, 1)), seed=0).astype(int)
+    seen = np.bincount(np.ravel_multi_index(drawn.T, sizes), minlength=len(left))
+    expected = count * left / left.sum()
+    assert not seen[left == 0].any()
+    assert (abs(seen - expected) < 5 * np.sqrt(expected + 1)).all()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_factors_equal_densities_on_a_long_tree(dtype, share, monkeypatch):
+    tn = att.BornTree.rand(300, 11, dtype=dtype, seed=0)
+    rng = np.random.default_rng(0)
+    rows = np.where(rng.random((6, 300)) < share, np.nan, rng.integers(2, size=300))
+
+    def answers():
+        tables = np.stack([*tn.posteriors(rows).values()])
+        return tn.log_prob(rows), tn.cell_log_prob(rows), tables
+
+    found = answers()
+    monkeypatch.setattr(kernels, "COMPILED", False)
+    for own, dense in zip(found, answers(), strict=True):
+        assert_allclose(own, dense, atol=1e-8)
 
 
 def test_a_cell_of_a_table_is_scored_as_given_the_other_columns(shop):

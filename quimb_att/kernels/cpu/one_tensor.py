@@ -5,18 +5,79 @@ import functools
 import numba
 import numpy as np
 
-from ..compiling import kernel
-from ..program import TINY
-from ..threads import cut, map_threads, scratch
+from ..compiling import inner, kernel
+from ..threads import cut, scratch
 from . import panels
-from .panels import BLOCK
-from .simd import TILE, pointer, shift
+from .crew import (
+    ORDER,
+    PATIENCE,
+    UNFINISHED,
+    UNTAKEN,
+    at_address,
+    crew,
+    give_way,
+    increase,
+    read,
+    replace,
+)
+from .panels import BLOCK, Pointer
+from .simd import TILE, address, pointer, shift
 
-_CONTRACT, _MESSAGE, _AMPLITUDE, _SQUARED, _OUTER, _SLOPE = range(6)
+# The jobs share a function because each one more costs compilation time.
+_CONTRACT, _MESSAGE, _SQUARED, _AMPLITUDE, _RATIO, _OUTER, _SLOPE, _ASSIST = range(8)
+# Real multiply-adds that repay handing half of them to a helper that is awake.
+_LEAST_SHARED = 300_000
+
+
+@inner
+def _run_part(order: Pointer, part: int, like: Pointer) -> None:
+    """Do one part of the rows of the call that `_call` has described in ``order``."""
+    job, total, parts, room = order[0], order[1], order[2], order[3]
+    shape = k, i, j = order[4], order[5], order[6]
+    tensor, c = at_address(order[7], like), at_address(order[8], like)
+    a, b = at_address(order[9], like), at_address(order[10], like)
+    rowwise = at_address(order[11], like)
+    sums = shift(at_address(order[12], like), part * order[13])
+    row = shift(at_address(order[14], like), part * room)
+    one, block, blocks = numba.intp(1), numba.intp(BLOCK), (total - 1) // BLOCK + 1
+    amplitudes = shift(row, BLOCK)
+    out = shift(row, 2 * BLOCK)
+    on_c = shift(out, k * BLOCK)
+    on_a = shift(on_c, k * BLOCK)
+    on_b = shift(on_a, i * BLOCK)
+    work = shift(on_b, j * BLOCK)
+    for index in range(part * blocks // parts, (part + 1) * blocks // parts):
+        first = index * BLOCK
+        rows = min(BLOCK, total - first)
+        panels.gather(on_b, b, j, total, first)
+        if job != _SQUARED and job != _RATIO:
+            panels.gather(on_a, a, i, total, first)
+        if job >= _AMPLITUDE:
+            panels.gather(on_c, c, k, total, first)
+        if job == _SQUARED:
+            panels.contract_squared(out, tensor, shape, on_b, work)
+        elif job == _RATIO:
+            panels.dependence(amplitudes, on_b, on_c, tensor, k, work)
+        elif job != _OUTER:
+            panels.contract(out, tensor, shape, on_a, on_b, rows, work)
+        if job in (_AMPLITUDE, _SLOPE):
+            panels.dot(amplitudes, out, on_c, k)
+        if job >= _OUTER:
+            panels.gather(row, rowwise, one, total, first)
+            if job == _SLOPE:
+                panels.divide(row, amplitudes)
+            panels.scale(on_c, k, row)
+            panels.add_outer(sums, shape, on_c, on_a, on_b, work)
+        elif job >= _AMPLITUDE:
+            panels.copy_rows(shift(rowwise, first), total, amplitudes, block, one, rows)
+        else:
+            if job == _MESSAGE:
+                panels.rescale(out, k, rows, row, amplitudes)
+            panels.copy_rows(shift(c, first), total, out, block, k, rows)
 
 
 @kernel
-def _visit(
+def _call(
     job: int,
     tensor: np.ndarray,
     c: np.ndarray,
@@ -25,62 +86,47 @@ def _visit(
     rowwise: np.ndarray,
     sums: np.ndarray,
     space: np.ndarray,
-    start: int,
-    stop: int,
+    parts: int,
+    room: int,
+    places: np.ndarray,
 ) -> None:
-    """Run one job on the blocks from ``start`` to ``stop``.
-
-    The jobs share a function because each one more costs compilation time.
-    """
-    shape = k, i, j = tensor.shape
-    total, one, block = b.shape[1], numba.intp(1), numba.intp(BLOCK)
-    row = pointer(space)
-    amplitudes = shift(row, BLOCK)
-    out = shift(row, 2 * BLOCK)
-    on_c = shift(out, k * BLOCK)
-    on_a = shift(on_c, k * BLOCK)
-    on_b = shift(on_a, i * BLOCK)
-    work = shift(on_b, j * BLOCK)
-    for first in range(start, stop, BLOCK):
-        rows = min(BLOCK, total - first)
-        panels.gather(on_b, pointer(b), j, total, first)
-        if job != _SQUARED:
-            panels.gather(on_a, pointer(a), i, total, first)
-        if job in (_AMPLITUDE, _OUTER, _SLOPE):
-            panels.gather(on_c, pointer(c), k, total, first)
-        if job == _SQUARED:
-            panels.contract_squared(out, pointer(tensor), shape, on_b, work)
-        elif job != _OUTER:
-            panels.contract(out, pointer(tensor), shape, on_a, on_b, rows, work)
-        if job in (_AMPLITUDE, _SLOPE):
-            panels.dot(amplitudes, out, on_c, k)
-        if job in (_OUTER, _SLOPE):
-            panels.gather(row, pointer(rowwise), one, total, first)
-            for at in range(rows if job == _SLOPE else 0):
-                value = amplitudes[at]
-                size = value.real * value.real + value.imag * value.imag
-                row[at] *= value.conjugate() * (
-                    np.float32(1) / (size + np.float32(TINY))
-                )
-            panels.scale(on_c, k, row)
-            panels.add_outer(pointer(sums), shape, on_c, on_a, on_b, work)
-        elif job == _AMPLITUDE:
-            results = shift(pointer(rowwise), first)
-            panels.copy_rows(results, total, amplitudes, block, one, rows)
-        else:
-            if job == _MESSAGE:
-                panels.rescale(out, k, rows, row, amplitudes)
-            panels.copy_rows(shift(pointer(c), first), total, out, block, k, rows)
+    """Post a job on the board and take parts of it, or to assist only take parts."""
+    board, idle = pointer(places), 0
+    order = shift(board, ORDER)
+    if job != _ASSIST:
+        order[0], order[1], order[2], order[3] = job, b.shape[1], parts, room
+        order[4], order[5], order[6] = tensor.shape
+        order[7], order[8] = address(pointer(tensor)), address(pointer(c))
+        order[9], order[10] = address(pointer(a)), address(pointer(b))
+        order[11], order[12] = address(pointer(rowwise)), address(pointer(sums))
+        order[13], order[14] = sums.shape[1], address(pointer(space))
+        increase(board, UNFINISHED, parts)
+        increase(board, UNTAKEN, parts)
+    while idle < PATIENCE if job == _ASSIST else read(board, UNFINISHED) > 0:
+        left = read(board, UNTAKEN)
+        if left == 0:
+            idle += 1
+            give_way()
+        elif replace(board, UNTAKEN, left, left - 1):
+            _run_part(order, left - 1, pointer(space))
+            increase(board, UNFINISHED, -1)
+            idle = 0
 
 
 @functools.lru_cache(maxsize=4096)
-def _plan(
-    shape: tuple[int, ...], rows: int, dtype: np.dtype
-) -> tuple[int, list[tuple[int, int]]]:
-    """The scratch space that a job needs, and the ranges of rows for the threads."""
+def _plan(shape: tuple[int, ...], rows: int, dtype: np.dtype) -> tuple[int, int]:
+    """The parts that the rows are cut into, and the scratch space for each."""
     k, i, j = shape
     cost = (k + 2) * (i + 1) * (j + 1) * (4 if dtype.kind == "c" else 1)
-    return (2 + 2 * k + i + j) * BLOCK + panels.work_size(k, i, j), cut(rows, cost)
+    halves = rows > BLOCK and rows * cost > _LEAST_SHARED
+    room = (2 + 2 * k + i + j) * BLOCK + panels.work_size(k, i, j)
+    return max(len(cut(rows, cost)), 1 + halves), room
+
+
+@functools.cache
+def _blanks(dtype: np.dtype) -> tuple[np.ndarray, ...]:
+    """Arrays of the types that `_call` takes, for a helper, which reads none."""
+    return tuple(np.empty((0,) * rank, dtype) for rank in (3, 2, 2, 2, 1, 2, 1))
 
 
 def _apply(
@@ -90,21 +136,20 @@ def _apply(
     a: np.ndarray,
     b: np.ndarray,
     rowwise: np.ndarray,
-    span: tuple[int, int] | None = None,
 ) -> np.ndarray:
-    """Run a job on a span of rows, or on all. Returns its sum, if it makes one."""
-    tensor, dtype = np.ascontiguousarray(tensor), b.dtype
-    size, spans = _plan(tensor.shape, b.shape[1], dtype)
-    if span is None and len(spans) > 1:
-        part = functools.partial(_apply, job, tensor, c, a, b, rowwise)
-        first, *rest = map_threads(part, spans)
-        return sum(rest, first) if job >= _OUTER else first
-    sums, (start, stop) = tensor, span or spans[0]
+    """Run a job on all rows. Returns its sum, if it makes one."""
+    tensor, dtype, own = np.ascontiguousarray(tensor), b.dtype, crew(b.dtype)
+    (parts, room), board, sums = _plan(tensor.shape, b.shape[1], dtype), own.board, c
     if job >= _OUTER:
-        k, i, j = tensor.shape
-        sums = np.zeros((k + 1 + 2 * TILE // i, i, j), dtype)[:k]
-    _visit(job, tensor, c, a, b, rowwise, sums, scratch(size, dtype), start, stop)
-    return sums
+        sums = np.zeros((parts, tensor.size + 2 * TILE * (len(b) + 1)), dtype)
+    if parts > 1:
+        own.wake(parts - 1, lambda: _call(_ASSIST, *_blanks(dtype), 0, 0, board))
+    space = scratch(parts * room, dtype)
+    _call(job, tensor, c, a, b, rowwise, sums, space, parts, room, board)
+    if job < _OUTER:
+        return tensor
+    total = sums[0] if parts == 1 else np.add.reduce(sums)
+    return total[: tensor.size].reshape(tensor.shape)
 
 
 def message(
@@ -147,11 +192,15 @@ def slope(
     return _apply(_SLOPE, tensor, c, a, b, weights.astype(b.dtype, copy=False))
 
 
-@functools.lru_cache(maxsize=4)
-def _ones(rows: int, dtype: np.dtype) -> np.ndarray:
-    return np.ones((1, rows), dtype)
+def pointwise_information(
+    up: np.ndarray, down: np.ndarray, environment: np.ndarray
+) -> np.ndarray:
+    """``log(p(a, b) / (p(a) * p(b)))`` for each row, from a bond's two messages.
 
-
-def transform(matrix: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """``matrix @ b``, which BLAS would do on one core."""
-    return message(matrix[:, None], _ones(b.shape[1], b.dtype), b, rescale=False)
+    ``up`` comes from the isometric side, ``down`` from the side with the centre,
+    and ``environment`` is that side's ``[bra, ket]`` density. The messages'
+    scales cancel.
+    """
+    ratios = np.empty(up.shape[1], up.dtype)
+    _apply(_RATIO, environment[:, None], down, up, up, ratios)
+    return np.log(ratios.real).astype(float)

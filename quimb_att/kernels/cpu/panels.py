@@ -15,9 +15,11 @@ from .simd import (
     add_dot_tile,
     as_reals,
     conj,
+    filled,
     fma,
     load,
     peak,
+    quotient,
     rescaler,
     shift,
     store,
@@ -27,6 +29,8 @@ from .simd import (
 )
 
 BLOCK = 128
+# Added to a squared amplitude, so that zero has a logarithm and an inverse.
+TINY = 1e-30
 Pointer = Any
 
 
@@ -159,6 +163,35 @@ def dot(out: Pointer, x: Pointer, y: Pointer, size: int) -> None:
     for lane in range(0, BLOCK, width(out)):
         step = BLOCK // width(out)
         fold(shift(out, lane), shift(x, lane), one, size, one, step, shift(y, lane))
+
+
+@inner
+def divide(out: Pointer, amplitudes: Pointer) -> None:
+    """Divide one panel row by another, or make it zero where that is."""
+    for lane in range(0, BLOCK, width(out)):
+        x = load(amplitudes, lane)
+        inverse = quotient(conj(x), fma(filled(out, TINY), x, conj(x)))
+        store(out, lane, fma(zero(out), inverse, load(out, lane)))
+
+
+@inner
+def dependence(
+    out: Pointer, up: Pointer, down: Pointer, density: Pointer, size: int, work: Pointer
+) -> None:
+    """``abs(up @ down)**2 / (conj(up) @ density @ up * conj(down) @ down)``.
+
+    It is the real part of ``out``, and one where both are zero.
+    """
+    step, tiny = width(out), filled(out, TINY)
+    for lane in range(0, BLOCK, step):
+        product(work, density, size, size, size, numba.intp(1), shift(up, lane))
+        joint = below = above = zero(out)
+        for k in range(size):
+            u, d = load(up, k * BLOCK + lane), load(down, k * BLOCK + lane)
+            joint, above = fma(joint, u, d), fma(above, d, conj(d))
+            below = fma(below, load(work, k * step), conj(u))
+        together = fma(tiny, joint, conj(joint))
+        store(out, lane, quotient(together, fma(tiny, below, above)))
 
 
 @inner

@@ -4,31 +4,44 @@ import numpy as np
 
 from ..compiling import inlined, vectorised
 from ..program import TINY
-from .one_tensor import transform
+from .simd import as_reals, pointer, width
+
+
+@inlined
+def _parts(array: np.ndarray, row: int) -> tuple[float, float]:
+    """An entry's real and imaginary parts. LLVM vectorises no load of a complex one."""
+    reals = as_reals(pointer(array))
+    if width(reals) == width(pointer(array)):
+        return reals[row], np.float32(0)
+    return reals[2 * row], reals[2 * row + 1]
 
 
 @vectorised
 def over_amplitudes(amplitudes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """``weights / amplitudes``, or zero where an amplitude is."""
     out = np.empty_like(amplitudes)
+    reals = as_reals(pointer(out))
     for row in range(len(out)):
-        value = amplitudes[row]
-        size = np.float64(value.real) ** 2 + np.float64(value.imag) ** 2
-        out[row] = value.conjugate() * (weights[row] / (size + TINY))
+        x, y = _parts(amplitudes, row)
+        factor = weights[row] / (x * x + y * y + np.float32(TINY))
+        if width(reals) == width(pointer(out)):
+            reals[row] = x * factor
+        else:
+            reals[2 * row], reals[2 * row + 1] = x * factor, -y * factor
     return out
 
 
 @inlined
-def _log(x: float) -> float:
+def _log(x: np.float32) -> np.float32:
     """A logarithm that vectorises, which the C library's does not."""
-    bits = np.float64(x).view(np.int64)
+    single, bits = np.float32, np.float32(x).view(np.int32)
     # Split x into 2**exponent times a number between sqrt(1/2) and sqrt(2).
-    exponent = (bits - 0x3FE6A09E667F3BCD) >> 52
-    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)
-    s = (mantissa - 1) / (mantissa + 1)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
+    mantissa = np.int32(bits - (exponent << 23)).view(np.float32)
+    s = (mantissa - single(1)) / (mantissa + single(1))
     z = s * s
-    series = 1 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z / 11))))
-    return 2 * s * series + 0.6931471805599453 * exponent
+    series = single(2) + z * (single(2 / 3) + z * (single(2 / 5) + z * single(2 / 7)))
+    return s * series + single(0.6931471805599453) * single(exponent)
 
 
 @vectorised
@@ -38,18 +51,19 @@ def along_line(
     """``sum(weights * log(abs(amplitudes + step * changes) ** 2))``.
 
     Also returns its derivative by ``step``, and minus the second derivative
-    of a curve that touches it there.
+    of a curve that touches it there. It is for single precision alone.
     """
     value = slope = curvature = 0.0
+    length = np.float32(step)
     for row in range(len(weights)):
-        dx, dy = np.float64(changes[row].real), np.float64(changes[row].imag)
-        x, y = amplitudes[row].real + step * dx, amplitudes[row].imag + step * dy
-        size = x * x + y * y + TINY
-        rise = 2 * (x * dx + y * dy) / size
+        (x0, y0), (dx, dy) = _parts(amplitudes, row), _parts(changes, row)
+        x, y = x0 + length * dx, y0 + length * dy
+        size = x * x + y * y + np.float32(TINY)
+        rise = (x * dx + y * dy) / size
         value += weights[row] * _log(size)
         slope += weights[row] * rise
-        curvature += weights[row] * rise * rise / 2
-    return value, slope, curvature
+        curvature += weights[row] * rise * rise
+    return value, 2 * slope, 2 * curvature
 
 
 @vectorised
@@ -81,36 +95,3 @@ def tally(codes: np.ndarray, weights: np.ndarray, starts: np.ndarray) -> np.ndar
             if codes[row, site] >= 0:
                 counts[starts[site] + codes[row, site]] += weights[row]
     return counts
-
-
-@vectorised
-def _information(up: np.ndarray, down: np.ndarray, weighted: np.ndarray) -> np.ndarray:
-    size, rows = up.shape
-    joint = np.zeros(rows, up.dtype)
-    below, above = np.zeros(rows, joint.real.dtype), np.zeros(rows, joint.real.dtype)
-    for index in range(size):
-        u, d, w = up[index], down[index], weighted[index]
-        for row in range(rows):
-            joint[row] += u[row] * d[row]
-        for row in range(rows):
-            below[row] += u[row].real * w[row].real + u[row].imag * w[row].imag
-        for row in range(rows):
-            above[row] += d[row].real * d[row].real + d[row].imag * d[row].imag
-    out = np.empty(rows)
-    for row in range(rows):
-        together = np.float64(joint[row].real) ** 2 + np.float64(joint[row].imag) ** 2
-        apart = abs(np.float64(below[row]) * above[row])
-        out[row] = _log((together + TINY) / (apart + TINY))
-    return out
-
-
-def pointwise_information(
-    up: np.ndarray, down: np.ndarray, environment: np.ndarray
-) -> np.ndarray:
-    """``log(p(a, b) / (p(a) * p(b)))`` for each row, from a bond's two messages.
-
-    ``up`` comes from the isometric side, ``down`` from the side with the centre,
-    and ``environment`` is that side's ``[bra, ket]`` density. The messages'
-    scales cancel.
-    """
-    return _information(up, down, transform(environment, up))

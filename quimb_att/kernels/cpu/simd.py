@@ -76,6 +76,12 @@ def _negate_part(builder: Any, x: Any, part: int) -> Any:
     return builder.bitcast(builder.xor(integers, integers.type(signs)), x.type)
 
 
+def _magnitudes(builder: Any, x: Any) -> Any:
+    """The absolute values, as integers that sort as they do."""
+    integers, bits = _as_integers(builder, x)
+    return builder.and_(integers, integers.type([(1 << (bits - 1)) - 1] * x.type.count))
+
+
 def _multiply_add(builder: Any, total: Any, x: Any, y: Any) -> Any:
     fuse = ["contract"]
     return builder.fadd(total, builder.fmul(x, y, flags=fuse), flags=fuse)
@@ -106,6 +112,13 @@ def shift(_: Any, start: Any, count: Any) -> Any:
 
 
 @intrinsic
+def address(_: Any, start: Any) -> Any:
+    return types.intp(start), lambda context, builder, _, args: builder.ptrtoint(
+        args[0], context.get_value_type(types.intp)
+    )
+
+
+@intrinsic
 def as_reals(_: Any, start: Any) -> Any:
     """The same memory, with complex numbers seen as pairs of reals."""
     result = types.CPointer(_real(start.dtype))
@@ -127,6 +140,17 @@ def width(_: Any, start: Any) -> Any:
 def zero(_: Any, start: Any) -> Any:
     """Zero lanes of this pointer's type."""
     return Lanes(start.dtype)(start), lambda *_: _vector_type(start.dtype)(None)
+
+
+@intrinsic
+def filled(_: Any, start: Any, value: Any) -> Any:
+    """Lanes of this pointer's type, with ``value`` in every real and imaginary part."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        number = context.cast(builder, args[1], value, _real(start.dtype))
+        return _splat(builder, number, _vector_type(start.dtype))
+
+    return Lanes(start.dtype)(start, value), build
 
 
 @intrinsic
@@ -177,6 +201,20 @@ def fma(_: Any, total: Any, x: Any, y: Any) -> Any:
 
 
 @intrinsic
+def quotient(_: Any, x: Any, y: Any) -> Any:
+    """``x / abs(y.real)``."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        top, bottom = args
+        vector = top.type
+        if isinstance(y.dtype, types.Complex):
+            bottom = _shuffle(builder, bottom, (i & ~1 for i in range(vector.count)))
+        return builder.fdiv(top, builder.bitcast(_magnitudes(builder, bottom), vector))
+
+    return x(x, y), build
+
+
+@intrinsic
 def conj(_: Any, x: Any) -> Any:
     is_complex = isinstance(x.dtype, types.Complex)
     return (
@@ -198,9 +236,8 @@ def peak(_: Any, so_far: Any, x: Any) -> Any:
     """The larger of ``so_far`` and ``abs(x)``, part by part."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        old, bits = _as_integers(builder, args[0])
-        new, _ = _as_integers(builder, args[1])
-        new = builder.and_(new, new.type([(1 << (bits - 1)) - 1] * new.type.count))
+        old, _ = _as_integers(builder, args[0])
+        new = _magnitudes(builder, args[1])
         larger = builder.select(builder.icmp_signed(">", new, old), new, old)
         return builder.bitcast(larger, args[0].type)
 

@@ -73,10 +73,6 @@ def leaf_outer(factors: Array, codes: Array, c: Array, n_codes: int) -> Array:
     return sum(parts[1:], parts[0])
 
 
-def transform(matrix: Array, b: Array) -> Array:
-    return matrix @ b
-
-
 def message(tensor: Array, a: Array, b: Array, rescale: bool = True) -> Array:
     matrix = tensor.reshape(len(tensor), -1)
     out = joined(
