@@ -91,7 +91,11 @@ class DenseEvidence(Evidence):
         for (out, a, b, _), tensor in reversed(list(self.rooted)):
             for edge, sibling, axis in ((a, b, 1), (b, a, 2)):
                 if wanted[edge]:
-                    sides = to_front(tensor, axis), above[out], self._from_below(sibling)
+                    sides = (
+                        to_front(tensor, axis),
+                        above[out],
+                        self._from_below(sibling),
+                    )
                     above[edge] = self._sent(*sides, diagonal(edge), watched)
                     if edge < self.rooted.n_leaves:
                         yield edge, above.pop(edge)

@@ -141,13 +141,13 @@ class Forest:
         """``n`` rows of states. Every tree must allow ``given``."""
         rng, width = np.random.default_rng(seed), len(self.sizes)
         if len(self.trees) == 1:
-            return sampling.sample(self.trees[0], n, width, given, rng)
+            return likelihood.sample_given(self.trees[0], n, width, given, rng)
         codes = np.empty((n, width), np.int16)
         chosen = rng.choice(len(self.trees), n, p=self.weights)
         for index in np.unique(chosen):
             rows = np.flatnonzero(chosen == index)
             tree = self.trees[index]
-            codes[rows] = sampling.sample(tree, len(rows), width, given, rng)
+            codes[rows] = likelihood.sample_given(tree, len(rows), width, given, rng)
         return codes
 
     def measure(self, firsts: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Log-probabilities, posteriors and completions of rows of states."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from .evidence import DOUBTFUL, Evidence, double, refuse_impossible
 from .sampling import sample
 
 _FEW_ROWS = 256
+# Up to so many samples, completing each is quicker than conditioning the tree once.
+_FEW_SAMPLES = 16
 # Rows times sites that repay waking another thread.
 _SHARED_CELLS = 4096
 
@@ -68,6 +70,8 @@ def evidence_log_prob(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
 def _evidence_log_weights(rooted: Rooted, codes: np.ndarray) -> np.ndarray:
     parts, least = _with_evidence(rooted, codes, lambda e, _: e.log_weights(), False)
     logs = np.concatenate(parts)
+    # A blank row is certain, which rounding would miss by a little.
+    logs[(codes < 0).all(1)] = 0
     for row, _, log in _exactly(rooted, codes, least):
         logs[row] = log
     return logs
@@ -151,6 +155,24 @@ def complete(rooted: Rooted, codes: np.ndarray, rng: np.random.Generator) -> np.
         if tree is None:
             refuse_impossible(np.arange(len(codes)) != row)
         else:
-            drawn = sample(tree, 1, width, {}, rng)[0]
+            drawn = sample(tree, 1, width, rng)[0]
             filled[row] = np.where(codes[row] < 0, drawn, codes[row])
     return filled
+
+
+def sample_given(
+    rooted: Rooted,
+    n: int,
+    n_sites: int,
+    given: Mapping[int, int],
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """``(n, n_sites)`` states, given a possible state for some positions."""
+    few = bool(given) and n <= _FEW_SAMPLES
+    if few:
+        codes = np.full((n, n_sites), MISSING, np.int16)
+    else:
+        tree = conditioned(rooted, given)[0] if given else rooted
+        codes = sample(tree, n, n_sites, rng)
+    codes[:, list(given)] = list(given.values())
+    return complete(rooted, codes, rng) if few else codes

@@ -6,7 +6,7 @@ subtree is conditioned on what the left one showed. Isometries make it exact.
 On the host, ``kernels/cpu/sampler.py`` makes the same draws.
 """
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from functools import partial
 from typing import Any
 
@@ -17,7 +17,6 @@ from .. import kernels
 from ..backends import Array, on_host, to_backend, to_host
 from ..tree.rooted import Rooted, trampoline
 from .chunks import by_leaf, over_chunks
-from .conditioning import conditioned
 
 
 class _Draw:
@@ -107,15 +106,9 @@ def measure(
 
 
 def sample(
-    rooted: Rooted,
-    n: int,
-    n_sites: int,
-    given: Mapping[int, int],
-    rng: np.random.Generator,
+    rooted: Rooted, n: int, n_sites: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """``(n, n_sites)`` states, given a possible state for some positions."""
-    if given:
-        rooted = conditioned(rooted, given)[0]
+    """``(n, n_sites)`` states."""
     widest = max(map(len, rooted.tables.values()), default=0)
 
     def draw(rows: slice, own: np.random.Generator) -> Array:
@@ -124,6 +117,4 @@ def sample(
             return kernels.sample(rooted.flat, rooted.program, rooted.tour, count, own)
         return _Draw(rooted, count, own).states
 
-    codes = _in_chunks(rooted, (n, n_sites), widest, rng, draw)
-    codes[:, list(given)] = list(given.values())
-    return codes
+    return _in_chunks(rooted, (n, n_sites), widest, rng, draw)

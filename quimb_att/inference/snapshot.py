@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import autoray as ar
@@ -14,7 +14,7 @@ from ..backends import Array, on_host, resident
 from ..data import Schema
 from ..kernels import serial_blas
 from ..tree.leaves import narrow, wide_sites, with_bases
-from ..tree.network import read_layout, read_state
+from ..tree.network import Layout, read_layout, read_state
 from ..tree.rooted import Rooted
 
 
@@ -22,7 +22,28 @@ class _Known(NamedTuple):
     form: tuple[Any, ...]
     entries: Any
     rooted: Rooted
-    frozen: tuple[Any, ...]
+    originals: Sequence[Any] = ()
+    views: Sequence[memoryview] = ()
+
+    def is_untouched(self, layout: Layout, arrays: Sequence[Any]) -> bool:
+        """A quick look, which only the ``originals`` can pass."""
+        return (
+            self.form[0] is layout
+            and bool(self.originals)
+            and all(map(operator.is_, self.originals, arrays, strict=True))
+            and (
+                not self.views
+                or all(map(bytes.startswith, self.entries, self.views, strict=True))
+            )
+        )
+
+    def watching(self, arrays: Sequence[Any]) -> _Known:
+        """With these as the ``originals``, if a quick look can show any edit."""
+        if all(type(a) is np.ndarray and a.flags.c_contiguous for a in arrays):
+            return self._replace(originals=arrays, views=[*map(memoryview, arrays)])
+        # jax's arrays cannot be written to.
+        frozen = all(ar.infer_backend(array) == "jax" for array in arrays)
+        return self._replace(originals=arrays if frozen else (), views=())
 
 
 _known: weakref.WeakKeyDictionary[Any, _Known] = weakref.WeakKeyDictionary()
@@ -52,14 +73,9 @@ def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
 
     The contents are compared on every call, so no edit can leave this stale.
     """
-    originals, layout, known = tn.arrays, read_layout(tn), _known.get(tn)
-    # jax's arrays cannot be written to, and reading each one is slow.
-    if (
-        known
-        and known.frozen
-        and known.form[0] is layout
-        and all(map(operator.is_, known.frozen, originals, strict=True))
-    ):
+    originals = [tensor.data for tensor in tn.tensor_map.values()]
+    layout, known = read_layout(tn), _known.get(tn)
+    if known and known.is_untouched(layout, originals):
         return known.rooted
     arrays = resident(originals)
     form = layout, [(array.shape, array.dtype) for array in arrays]
@@ -76,9 +92,8 @@ def rooted_form(tn: qtn.TensorNetworkGenVector) -> Rooted:
             narrow(state, wide_sites(state), source.dtype)
             rooted = Rooted.from_state(state).astype(source.dtype)
         source.exponent -= state.exponent
-        known = _Known(form, entries, dataclasses.replace(rooted, source=source), ())
-    frozen = all(ar.infer_backend(array) == "jax" for array in originals)
-    _known[tn] = known._replace(frozen=originals if frozen else ())
+        known = _Known(form, entries, dataclasses.replace(rooted, source=source))
+    _known[tn] = known.watching(originals)
     return known.rooted
 
 

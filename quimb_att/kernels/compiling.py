@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, event
+from numba.core import caching, compiler, event, lowering, typed_passes
+from numba.core.compiler_machinery import register_pass
 
 COMPILED: bool = not numba.config.DISABLE_JIT
 """If false, callers take array expressions: intrinsics cannot be interpreted."""
@@ -65,6 +66,35 @@ class _Notice(event.Listener):
 event.register("numba:compile", _Notice())
 
 
+class _CompactLower(lowering.Lower):
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.function.attributes.add("optsize")
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CompactLowering(typed_passes.NativeLowering):
+    _name = "quimb_att_compact_lowering"
+    lowering_class = _CompactLower
+
+
+class _Compact(compiler.CompilerBase):
+    """Numba's pipeline, with no loop unrolled.
+
+    Numba optimises a function again inside each of its callers, so unrolled loops
+    multiply the time to compile. Loops that name their own vectors gain nothing by it.
+    """
+
+    def define_pipelines(self) -> list[Any]:
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.passes = [
+            (_CompactLowering if step is typed_passes.NativeLowering else step, name)
+            for step, name in manager.passes
+        ]
+        manager.finalize()
+        return [manager]
+
+
 def _compiler[Function: Callable[..., Any]](
     *, cache: bool, **options: object
 ) -> Callable[[Function], Function]:
@@ -81,7 +111,7 @@ def _compiler[Function: Callable[..., Any]](
 
 _COMMON = {"nogil": True, "no_cfunc_wrapper": True, "error_model": "numpy"}
 
-kernel = _compiler(cache=True, **_COMMON)
+kernel = _compiler(cache=True, pipeline_class=_Compact, **_COMMON)
 """For a function that Python calls. It releases the GIL."""
 
 vectorised = _compiler(
@@ -93,7 +123,9 @@ Its helpers must be `inlined`. One that is compiled alone is optimised again ins
 caller, so a fresh compilation would round otherwise than the cached one.
 """
 
-inner = _compiler(cache=False, no_cpython_wrapper=True, **_COMMON)
+inner = _compiler(
+    cache=False, no_cpython_wrapper=True, pipeline_class=_Compact, **_COMMON
+)
 """For a function that only kernels call, and that is cached as part of them."""
 
 inlined = _compiler(cache=False, inline="always")

@@ -86,10 +86,14 @@ class Routes(NamedTuple):
             made.append(own)
             copies.append([table[own, LENGTH], origins, *shapes[axes], *strides[axes]])
         sites = np.array(list(leaves), np.intp)
-        codes, sizes = np.array([t.shape for t in leaves.values()], int).reshape(-1, 2).T
+        codes, sizes = (
+            np.array([t.shape for t in leaves.values()], int).reshape(-1, 2).T
+        )
         table[sites, CODES], table[sites, SPAN] = codes, -(-codes // chunk) * chunk
         ones, origins = np.ones_like(sites), len(flat) + _starts(codes * sizes)
-        copies.append([table[sites, SPAN], origins, ones, sizes, codes, ones, ones, sizes])
+        copies.append(
+            [table[sites, SPAN], origins, ones, sizes, codes, ones, ones, sizes]
+        )
         owners, plan = np.concatenate([*made, sites]), np.concatenate(copies, 1)
         length, _, p, q, *_ = plan
         table[owners, START] = _starts(p * q * length)

@@ -108,7 +108,8 @@ def _on_hidden_tree(trainer: Trainer) -> TreeState | None:
     if (target := trainer.starts.hidden_topology(state.topology)) is None:
         return None
     state = state.salvaged().mapped(to_host)
-    return restructure(state, target, Truncation(state.max_bond), MAX_MERGE)
+    truncation = Truncation(state.max_bond, seed=trainer.rng)
+    return restructure(state, target, truncation, MAX_MERGE)
 
 
 def _take_in(trainer: Trainer, budget: Budget, chosen: Snapshot) -> None:

@@ -99,7 +99,7 @@ def _layout(
 
 def read_layout(tn: qtn.TensorNetworkGenVector) -> Layout:
     """Check that ``tn`` is a tree of rank-3 tensors, and number its parts."""
-    return _layout(tuple(t.inds for t in tn.tensor_map.values()), tn.site_inds)
+    return _layout((*[t.inds for t in tn.tensor_map.values()],), tn.site_inds)
 
 
 def read_state(

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import quimb_att as att
 from quimb_att import kernels
+from quimb_att.backends import in_double
 from quimb_att.inference.sampling import _Draw
 from quimb_att.inference.snapshot import rooted_form
 from quimb_att.search.pair import normalised
@@ -61,6 +63,26 @@ def test_an_isometry_spans_rows_of_any_rank_and_scale(shape, dtype, rank, scale,
     assert_allclose(rows @ rows.conj().T, np.eye(len(rows)), **close)
     assert_allclose(np.tensordot(rest, q, 1), tensor, **close)
     assert_allclose(rest.diagonal().imag, 0, **close)
+
+
+@given(st.sampled_from(["float32", "complex64"]), row_counts, seeds)
+def test_the_line_in_single_precision_equals_that_in_double(dtype, rows, seed):
+    _, (start,), (change,), _, _ = operands((1, 1, 1), rows, dtype, seed)
+    start, weights = start + 5, np.full(rows, 1 / rows, np.float32)
+    found = kernels.along_line(start, change, weights, 0.3)
+    truth = kernels.along_line(in_double(start), change, weights, 0.3)
+    assert_allclose(found, truth, atol=3e-6)
+
+
+def test_callers_on_many_threads_get_the_same_sums():
+    _, c, a, b, factors = operands((6, 5, 7), 3000, "complex64", 0)
+    alone = kernels.map_threads(lambda _: kernels.outer(factors, c, a, b), range(2))[0]
+
+    def repeat(_):
+        return all((kernels.outer(factors, c, a, b) == alone).all() for _ in range(300))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(repeat, range(3)))
 
 
 def test_rows_shared_between_threads():

@@ -129,7 +129,7 @@ def queries(rows):
         lambda model: model.marginal(range(min(6, rows.shape[1]))),
         lambda model: model.marginal([rows.shape[1] - 1], given={0: 0}),
         lambda model: model.posteriors(holes)[0],
-        lambda model: model.impute(holes, seed=0),
+        lambda model: model.impute(holes, method="mean"),
         lambda model: model.pairwise_mutual_information(),
     ]
 
@@ -160,6 +160,16 @@ def test_a_mixture_trains_and_answers_there(device):
     assert {a.device.type for tree in mixture.trees for a in tree.arrays} == {device}
     assert mixture.nll(PAIRS) == pytest.approx(dense_nll(mixture, PAIRS))
     assert mixture.nll(PAIRS) < 3 * np.log(2) + 0.2
+
+
+def test_holes_are_drawn_from_their_conditional(device):
+    tn, count = skewed_tree([2] * 5, 3, "random", "complex128", 0), 5000
+    rows = np.tile([np.nan, 1, np.nan, 0, np.nan], (count, 1))
+    drawn = to_host(moved(tn, device).impute(rows, seed=0))[:, ::2]
+    seen = np.bincount((drawn @ [4, 2, 1]).astype(int), minlength=8)
+    left = dense_table(tn)[:, 1, :, 0].ravel()
+    expected = count * left / left.sum()
+    assert (abs(seen - expected) < 5 * np.sqrt(expected + 1)).all()
 
 
 def test_an_edit_or_a_fault_on_the_device_is_seen(device):

@@ -92,7 +92,14 @@ def _send(state: State, message: int, work: Pointer, room: int) -> float:
     p_basis, q_basis = counts[p * _COUNTS + _BASIS], counts[q * _COUNTS + _BASIS]
     if q_basis < 0 and (p_basis >= 0 or p_rank < q_rank):
         p, p_step, p_rank, p_basis, q, q_step, q_rank, q_basis = (
-            (q, q_step, q_rank, q_basis, p, p_step, p_rank, p_basis)
+            q,
+            q_step,
+            q_rank,
+            q_basis,
+            p,
+            p_step,
+            p_rank,
+            p_basis,
         )
     p_route, q_route = shift(table, p * COLUMNS), shift(table, q * COLUMNS)
     tensor, out = shift(tensors, route[START]), shift(slots, route[SLOT])
@@ -151,7 +158,11 @@ def _weigh(
 ) -> float:
     """The weights that a message gives the codes of a route. Returns their sum."""
     table, tensors, slots, counts, _ = state
-    route, count, total = shift(table, message * COLUMNS), leaf[CODES] or leaf[SIZE], 0.0
+    route, count, total = (
+        shift(table, message * COLUMNS),
+        leaf[CODES] or leaf[SIZE],
+        0.0,
+    )
     for code in range(count):
         out[code] = 0
     for v in range(counts[message * _COUNTS + _RANK]):

@@ -53,12 +53,17 @@ def _weighted_sum(
             builder.store(vector(None), total)
         with cgutils.for_range(builder, terms) as loop:
             place = _address(builder, x_at, builder.mul(loop.index, x_stride), vector)
-            lanes, offset = builder.load(place, align=8), builder.mul(loop.index, factor_stride)
+            lanes, offset = (
+                builder.load(place, align=8),
+                builder.mul(loop.index, factor_stride),
+            )
             factor = builder.load(builder.gep(factors_at, [offset]))
             for part, total in enumerate(sums):
                 number = builder.extract_value(factor, part) if is_complex else factor
                 product = _splat(builder, number, vector), lanes
-                builder.store(_multiply_add(builder, builder.load(total), *product), total)
+                builder.store(
+                    _multiply_add(builder, builder.load(total), *product), total
+                )
         result = builder.load(sums[0])
         if is_complex:
             turned = _swap_pairs(builder, builder.load(sums[1]))
