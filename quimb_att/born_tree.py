@@ -364,6 +364,7 @@ class BornTree(Saved, Queries, TreeVector):
     to_qiskit = tree_to_qiskit
     amplitude = chain_methods.amplitude
     schmidt_values = chain_methods.schmidt_values
+    entropy = chain_methods.entropy
     measure = chain_methods.measure
     measure_ = functools.partialmethod(measure, inplace=True)
     gate_with_mpo = chain_methods.gate_with_mpo

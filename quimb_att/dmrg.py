@@ -134,6 +134,15 @@ class TreeDMRG:
         return self._ham.constant + mean_energy(self._blocks, Rooted.from_state(state))
 
     @property
+    def bond_dims(self) -> tuple[int, ...]:
+        """The bonds of the sweeps to come. Set it to go on at another size."""
+        return tuple(self._bonds)
+
+    @bond_dims.setter
+    def bond_dims(self, bond_dims: int | Sequence[int]) -> None:
+        self._bonds = _bonds(bond_dims)
+
+    @property
     def state(self) -> BornTree:
         """A copy of the state with the lowest energy so far. It has norm one."""
         tn = self._like.copy()

@@ -116,6 +116,10 @@ class BornMixture(Saved, Queries):
         for tree in self.trees:
             tree.apply_to_arrays(function)
 
+    def draw(self, *args: Any, **options: Any) -> Any:
+        """Draw the first tree, which training fits to all the rows."""
+        return self.trees[0].draw(*args, **options)
+
     def _forest(self) -> Forest:
         trees = [tree._rooted() for tree in self.trees]
         return Forest(trees, self.weights, self.schema.sizes)

@@ -13,6 +13,7 @@ from .backends import Array, to_backend, values_to_backend
 from .data import Given, Reader, Schema, Shots
 from .data.bitstrings import with_tally
 from .data.codes import spans
+from .data.errors import RowError
 from .data.indexed import Indexed
 from .data.options import Options, best_values
 from .data.shots import basis_tables, check_fit, read_bases
@@ -103,7 +104,13 @@ class Queries:
         schema, forest = evidence.schema, self._within(evidence)
         if evidence.masks:
             logs = schema.encode(data, unseen=unseen, partial=True).log_density
-            refuse_impossible(np.isfinite(logs if logs is not None else [0]))
+            if logs is not None and (clashes := np.isneginf(logs)).any():
+                row = int(clashes.argmax())
+                raise RowError(
+                    f"The evidence in row {row} is impossible: one of its own cells "
+                    "contradicts given.",
+                    row,
+                )
         everything = range(len(schema.sites))
         return (
             schema,
@@ -185,17 +192,27 @@ class Queries:
         logs[(codes < 0) & (inside == 0)] = np.nan
         return cell_frame(schema, logs, data) if labelled else self._result(logs)
 
-    def probability(self, given: Any) -> float:
-        """The probability of some evidence.
+    def probability(self, event: Any = None, /, given: Any = None) -> float:
+        """The probability of some evidence, or of one piece of it given another.
 
         Parameters
         ----------
-        given : dict
+        event : dict
             Site to a value, a set of values, or ``slice(low, high)`` with both ends
             included. One value of a column with no step has probability zero.
+        given : dict, optional
+            What is known of other sites. With no ``event``, it is the event.
         """
-        evidence = Given.read(self.schema, given, as_sets=True, far=True)
-        return min(1.0, math.exp(self._forest().within(evidence.masks)[1]))
+        if event is None:
+            event, given = given, None
+        masks = Given.read(self.schema, event, as_sets=True, far=True).masks
+        known = Given.read(self.schema, given, as_sets=True)
+        if both := masks.keys() & known.masks.keys():
+            raise ValueError(
+                f"The site {self.schema.sites[min(both)]!r} is in both the event and "
+                "given. Divide the probability of their overlap by that of given."
+            )
+        return min(1.0, math.exp(self._within(known).within(masks)[1]))
 
     def sample(
         self,
@@ -235,10 +252,13 @@ class Queries:
     def _measure(self, n: int, bases: Any, rng: np.random.Generator) -> Shots:
         shape = check_count("n", n), len(self.schema.sites)
         if isinstance(bases, str) and bases == "random":
+            if set(self.schema.sizes) != {2}:
+                raise ValueError("Random Pauli bases need qubits: pass unitaries.")
             bases = rng.choice(list("XYZ"), shape)
         check_fit(bases := read_bases(bases, *shape), self.schema.sizes)
         firsts, tables = basis_tables(bases)
-        return Shots(self._forest().through(tables).measure(firsts, rng), bases)
+        outcomes = self._forest().through(tables).measure(firsts, rng)
+        return Shots(outcomes, bases, eigenvalues=False)
 
     def _sample_codes(
         self,
@@ -398,7 +418,8 @@ class Queries:
         """
         if method not in ("sample", "mode", "mean"):
             raise ValueError(
-                f"method must be 'sample', 'mode' or 'mean', not {method!r}."
+                f"method must be 'sample', 'mode' or 'mean', not {method!r}. For a "
+                "number, 'mode' gives the median."
             )
         schema, forest, codes = self._evidence(data, given)
         rng = np.random.default_rng(seed)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .basis import Basis
 from .cells import Cells, from_objects
-from .column import Column, Event, Plain
+from .column import FAR, Column, Event, Plain
 from .errors import show
 from .parts import Parts
 from .steps import Scale
@@ -22,8 +22,7 @@ from .text import MONTHS, read_time
 # The probability, within a state, of each stretch that is scored but never sampled.
 _RESERVE = 1e-7
 
-# Evidence is far if it lies outside the training range by this share of that range.
-_FAR = 0.5
+_DAY = 86_400_000_000
 
 _HELD = {
     None: "numbers",
@@ -296,12 +295,18 @@ class Binned(Column):
     @cached_property
     def _near(self) -> tuple[float, float]:
         low, high = self._range
-        reach = _FAR * (high - low) + bool(self.step)
+        reach = FAR * (high - low) + bool(self.step)
         return low - reach, high + reach
 
     def far(self, cells: Cells) -> np.ndarray:
         x = self.scale.counted(self._checked(cells).values)
         return ((x < self._near[0]) | (x > self._near[1])) & ~cells.holes
+
+    def is_period(self, value: object) -> bool:
+        dated = self.clock in ("date", "datetime") and self.layout != MONTHS
+        if not (dated and isinstance(value, str) and type(read_time(value)) is dt.date):
+            return False
+        return len(value.strip()) == len(MONTHS) or self.step < _DAY
 
     def refuse_far(self, site: Hashable, event: Event) -> None:
         if self._stretches(site, event).miss(*self._near):

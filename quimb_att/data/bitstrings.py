@@ -54,12 +54,26 @@ def is_tally(data: object) -> bool:
     )
 
 
+def _refuse_unjoined(data: Any) -> None:
+    """Name the remedy for measurements in the other forms that they come in."""
+    if hasattr(type(data), "get_counts"):
+        raise TypeError("Pass its get_counts(), with each key reversed.")
+    parts = data.values() if isinstance(data, dict) else data
+    first = next(iter(parts), None) if isinstance(data, dict | list | tuple) else None
+    if hasattr(first, "outcomes") or is_tally(first):
+        raise TypeError(
+            "These are several sets of shots. Make one with "
+            "Shots.joined([Shots(counts, basis), ...])."
+        )
+
+
 def as_rows(data: Any) -> Any:
     """Bitstrings, a tally's keys or an MPS's samples as rows, and all else as it is."""
     if isinstance(data, Iterator) and not (data := list(data)):
         raise ValueError("The generator is used up: keep its rows, as list(generator).")
     if is_tally(data):
         return _digits(list(data))
+    _refuse_unjoined(data)
     if _is_digits(data):
         return _digits([data])
     flat = isinstance(data, np.ndarray) and data.ndim == 1 and data.dtype.kind in "UTO"

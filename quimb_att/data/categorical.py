@@ -9,7 +9,7 @@ import numpy as np
 
 from .cells import Cells
 from .codes import MISSING
-from .column import Column, Event, Plain, draw_members, numbers_within
+from .column import FAR, Column, Event, Plain, draw_members, numbers_within
 from .context import FEW_LABELS
 from .diagnostics import check_padding
 from .errors import show, unknown_value
@@ -125,6 +125,12 @@ class Categorical(Column):
             return super().from_numbers(numbers)
         cells = self._cells(np.nan_to_num(numbers).astype(int))
         return cells._replace(holes=np.isnan(numbers))
+
+    def far(self, cells: Cells) -> np.ndarray:
+        if not self.numeric:
+            return super().far(cells)
+        low, high, numbers = min(self.levels), max(self.levels), self.numbers(cells)
+        return np.maximum(low - numbers, numbers - high) > FAR * (high - low)
 
     def look_up(self, value: Plain, unseen: str) -> tuple[int, float] | None:
         position = self._positions.get(value)

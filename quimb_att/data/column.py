@@ -14,6 +14,9 @@ from .codes import MISSING
 Plain = float | str | dt.date
 """A cell that can be looked up with no array."""
 
+FAR = 0.5
+"""Evidence is far if it lies outside the training range by this share of that range."""
+
 
 class Event(NamedTuple):
     """Any of these values, or of these ranges with their ends. None is an open end."""
@@ -89,6 +92,10 @@ class Column(ABC):
     def far(self, cells: Cells) -> np.ndarray:
         """Mark the values that lie far outside those of training."""
         return np.zeros(len(cells.holes), bool)
+
+    def is_period(self, value: object) -> bool:
+        """Whether a value names several of the column's, as a month does its days."""
+        return False
 
     def refuse_far(self, site: Hashable, event: Event) -> None:  # noqa: B027
         """Refuse evidence that lies wholly `far`."""

@@ -30,10 +30,21 @@ def _event(site: Hashable, value: Any, column: Column) -> Event | None:
         return Event((value,))
     if isinstance(value, tuple) and value in column.labels():
         return None
+    if column.is_quantity and (
+        (isinstance(value, tuple) and len(value) == 2) or hasattr(value, "closed")
+    ):
+        raise ValueError(
+            f"The evidence for site {site!r} is {show(value)}. Write slice(low, high) "
+            "for a range with both ends, or {a, b} for either of two values."
+        )
+    if column.is_period(value):
+        value = [value]
     if not isinstance(value, _COLLECTIONS) and len(getattr(value, "shape", ())) != 1:
         return None
     members = [None if is_missing(v) else as_value(site, v) for v in value]
-    return Event(tuple(dict.fromkeys(members)))
+    periods = {v: (v, v) for v in members if column.is_period(v)}
+    values = (v for v in dict.fromkeys(members) if v not in periods)
+    return Event(tuple(values), tuple(periods.values()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -105,6 +105,9 @@ class WithHole(Column):
     def far(self, cells: Cells) -> np.ndarray:
         return self.inner.far(cells)
 
+    def is_period(self, value: object) -> bool:
+        return self.inner.is_period(value)
+
     def refuse_far(self, site: Hashable, event: Event) -> None:
         if None not in event.values:
             self.inner.refuse_far(site, event)

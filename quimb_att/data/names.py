@@ -41,6 +41,10 @@ def match_names(
         remedy = "To sum a column out, include it with every cell missing."
         if len(absent) > len(sites) / 2:
             remedy = "Check the reader's sep=, skiprows= or header=None."
+        if isinstance(absent[0], str) and loose_form(absent[0]) in map(
+            loose_form, extra
+        ):
+            remedy = "Names must match in case too."
         raise ValueError(
             f"The data lacks {len(absent)} of the model's columns: {absent}."
             f"{hint} {remedy}"

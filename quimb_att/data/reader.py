@@ -36,6 +36,7 @@ class Reader:
         self._array: Any = plain_array(data)
         self._whole: Encoded | None = None
         if measured:
+            schema.check_signs(data)
             self._whole, self.tables = data.encode(schema.sizes)
             self.spans = spans(*data.shape)
         elif self._array is None or len(spans(*self._array.shape)) < 2:

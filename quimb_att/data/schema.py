@@ -237,6 +237,15 @@ class Schema:
         """Whether ``data`` maps bitstrings to counts, and is not one row by name."""
         return is_tally(data) and self._positions.keys().isdisjoint(data)
 
+    def check_signs(self, shots: Shots) -> None:
+        """Refuse shots of -1 and +1 where the columns are spins."""
+        if self._spins and shots.eigenvalues:
+            raise ValueError(
+                "This model learned spins, where -1 is state 0, but in shots the "
+                "eigenvalue +1 is state 0. Pass the spins as an array, or train on "
+                "Shots(spins, 'Z')."
+            )
+
     def unpacked(self, data: Any) -> Any:
         """Return measurements as plain rows, and other data as it is."""
         if isinstance(data, Shots):
@@ -245,7 +254,8 @@ class Schema:
                     "Only from_data, optimize, log_prob, nll and nll_loss take shots "
                     "in other bases than Z. Leave the data out, or pass Z shots."
                 )
-            return data.outcomes
+            self.check_signs(data)
+            return 2 * data.outcomes - 1 if self._spins else data.outcomes
         if type(data) is np.ndarray and data.ndim == 2:
             return data
         if isinstance(data, Mapping) and not self.holds_tally(data):
@@ -289,6 +299,7 @@ class Schema:
         unseen: str = "score",
         given: Collection[int] = (),
         partial: bool = False,
+        nearest: bool = False,
     ) -> Encoded:
         """Check ``data`` and return its states.
 
@@ -306,12 +317,16 @@ class Schema:
         partial : bool
             Whether it is a query's: a frame may lack columns or have others, and a
             dictionary is one row.
+        nearest : bool
+            Whether a new number at a ``given`` site stands for the nearest known one
+            even where ``unseen`` is ``"missing"``. Under ``"score"`` it always does.
         """
         if unseen not in ("score", "missing"):
             raise ValueError(f"unseen must be 'score' or 'missing', not {unseen!r}.")
         source, columns, spins = self._open(data, partial)
         if spins is None or isinstance(source, Frame):
-            return tables.encode(source, columns, unseen, given)
+            nearest = nearest or unseen == "score"
+            return tables.encode(source, columns, unseen, given, nearest)
         values, holes, sizes = source.values, source.holes, self._size_array
         return Encoded(
             index_codes(values, holes, self.sites, sizes, spins, unseen), None
@@ -443,6 +458,10 @@ class Schema:
         try:
             return self._positions[site]
         except KeyError, TypeError:
+            if find_name(site, self.ignored) >= 0:
+                raise ValueError(
+                    f"The column {site!r} is ignored, so the model knows nothing of it."
+                ) from None
             if (position := find_name(site, self.sites)) < 0:
                 raise unknown_site(site, self.sites) from None
         return position

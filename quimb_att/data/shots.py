@@ -24,7 +24,8 @@ def _letters(given: np.ndarray) -> np.ndarray:
     letters = np.strings.upper(given.astype(str))
     if (odd := ~np.isin(letters, _LETTERS)).any():
         raise ValueError(
-            f"A basis must be 'X', 'Y', 'Z' or a unitary, not {str(given[odd][0])!r}."
+            f"A basis must be 'X', 'Y', 'Z' or a unitary, not {str(given[odd][0])!r}. "
+            "For a site that was not measured, give any basis and the outcome NaN."
         )
     return letters.astype("U1")
 
@@ -76,6 +77,13 @@ def _nearest_unitaries(given: np.ndarray) -> np.ndarray:
     excess = given.conj().swapaxes(-1, -2) @ given - np.eye(given.shape[-1])
     if not abs(excess).max() < _NOT_UNITARY:
         raise ValueError("A basis is not unitary: its columns must be orthonormal.")
+    # One row for all that only swaps Z's outcomes was meant as observables.
+    swaps = given.shape[-1] == 2 and not (given[..., 0] * given[..., 1]).any()
+    if given.ndim < 4 and swaps and not given[..., 0, 0].all():
+        raise ValueError(
+            "These bases are Pauli matrices, but a unitary's columns must be the "
+            "states of the outcomes. To measure X, pass 'X'."
+        )
     return given - 0.5 * given @ excess
 
 
@@ -115,15 +123,22 @@ class Shots:
     bases : array_like, shape (rows, sites)
         Each is ``"X"``, ``"Y"``, ``"Z"``, or a unitary whose column ``k`` is the state
         of outcome ``k``. A row may be one string, and one row may stand for all.
+    eigenvalues : bool, optional
+        Whether the outcomes are -1 and +1. By default they are if one is -1, so say it
+        where all may be 1.
 
     Attributes
     ----------
     outcomes : ndarray
     bases : ndarray
         Letters, or else with two more axes for the unitaries.
+    eigenvalues : bool or None
+        How the outcomes were written, or None if all were 1 and nothing said.
     """
 
-    def __init__(self, outcomes: Any, bases: Any) -> None:
+    def __init__(
+        self, outcomes: Any, bases: Any, *, eigenvalues: bool | None = None
+    ) -> None:
         rows = as_rows(outcomes)
         if is_tally(outcomes):
             counts = checked_counts(with_tally(outcomes, None, None)[1], len(rows))
@@ -134,14 +149,36 @@ class Shots:
         values, holes = matrix.values, matrix.holes
         self.bases = read_bases(bases, *values.shape)
         self.size = 2 if self.bases.ndim == 2 else self.bases.shape[-1]
-        if self.size == 2 and is_spins(values, holes):
-            values = values < 0
-        sizes = np.full(values.shape[1], self.size, np.int16)
-        self._states = index_codes(values, holes, matrix.sites, sizes, False, "score")
+        seen = values if holes is None else values[~holes]
+        numbers = rows is outcomes and values.dtype != bool and self.size == 2
+        if eigenvalues is None and not (numbers and (seen == 1).all()):
+            eigenvalues = self.size == 2 and is_spins(values, holes)
+        if eigenvalues and self.size != 2:
+            raise ValueError("Only sites of two states take the eigenvalues -1 and +1.")
+        sizes, spins = np.full(values.shape[1], self.size, np.int16), bool(eigenvalues)
+        states = index_codes(values, holes, matrix.sites, sizes, spins, "score")
+        # Among spins, -1 is state 0.
+        self._states = np.where(spins & (states >= 0), 1 - states, states)
+        self.eigenvalues = eigenvalues
+
+    def _written(self, eigenvalues: bool | None) -> np.ndarray:
+        """The outcomes in that convention. Those of no known one stay as they came."""
+        flip = eigenvalues and self.eigenvalues is not None
+        return 1 - 2 * self.outcomes if flip else self.outcomes
 
     @classmethod
     def joined(cls, parts: Sequence[Shots]) -> Shots:
-        """All these shots, in their order."""
+        """A list of shots as one set, in their order.
+
+        A part whose outcomes are all 1 is read as the others are written.
+        """
+        written = {part.eigenvalues for part in parts}
+        if written == {True, False, None}:
+            raise ValueError(
+                "Some of these shots are bits and some eigenvalues, so a part that is "
+                "all ones could be either. Give it eigenvalues=True or False."
+            )
+        signs = max(written - {None}, key=bool, default=None)
         bases = [part.bases for part in parts]
         if len({own.ndim for own in bases}) > 1:
             bases = [
@@ -149,7 +186,8 @@ class Shots:
             ]
         if len({own.shape[1:] for own in bases}) > 1:
             raise ValueError("These shots differ in their sites or numbers of states.")
-        return cls(np.concatenate([p.outcomes for p in parts]), np.concatenate(bases))
+        outcomes = np.concatenate([part._written(signs) for part in parts])
+        return cls(outcomes, np.concatenate(bases), eigenvalues=signs)
 
     @property
     def outcomes(self) -> np.ndarray:
@@ -172,7 +210,10 @@ class Shots:
 
     def __getitem__(self, rows: Any) -> Shots:
         rows = np.atleast_1d(np.arange(len(self))[rows])
-        return type(self)(self.outcomes[rows], self.bases[rows])
+        signs = self.eigenvalues
+        return type(self)(
+            self._written(signs)[rows], self.bases[rows], eigenvalues=signs
+        )
 
     def __repr__(self) -> str:
         return f"Shots(rows={len(self)}, sites={self.shape[1]})"

@@ -74,17 +74,42 @@ def _warn_of_far(
         # Such a cell is in one of the outermost states.
         last = column.n_states - 1 - column.holes_are_values
         outermost = ((codes[:, i] == 0) | (codes[:, i] >= last)).any()
-        if outermost and (count := column.far(table.cells(i)).sum()):
-            warnings.warn(
-                f"In {count} rows, the column {show(table.sites[i])} lies far outside "
-                f"its training range ({column.describe()[1]}). They are answered as "
-                "for the nearest end of that range.",
-                stacklevel=2,
-            )
+        if outermost:
+            _warn(table.sites[i], column, column.far(table.cells(i)))
+
+
+def _warn(site: Hashable, column: Column, far: np.ndarray) -> None:
+    if far.any():
+        warnings.warn(
+            f"In {far.sum()} rows, the column {show(site)} lies far outside its "
+            f"training range ({column.describe()[1]}). They are answered as for the "
+            "nearest end of that range.",
+            stacklevel=2,
+        )
+
+
+def _round_new_numbers(
+    table: Table, columns: Sequence[Column], given: Collection[int], codes: np.ndarray
+) -> None:
+    """Give a count that training never showed the state of the nearest that it did."""
+    for i in set(given).intersection(np.flatnonzero((codes < 0).any(0)).tolist()):
+        # Two numbers are most often codes, which have no order.
+        if (column := columns[i]).measure != "number" or len(column.labels()) <= 2:
+            continue
+        cells = table.cells(i)
+        if (new := (codes[:, i] < 0) & ~cells.holes).any():
+            cells = cells.taking(new)
+            nearest = column.from_numbers(column.numbers(cells))
+            codes[new, i] = column.encode(nearest, "score")[0]
+            _warn(table.sites[i], column, column.far(cells))
 
 
 def encode(
-    table: Table, columns: Sequence[Column], unseen: str, given: Collection[int]
+    table: Table,
+    columns: Sequence[Column],
+    unseen: str,
+    given: Collection[int],
+    nearest: bool,
 ) -> Encoded:
     """Encode a few rows cell by cell, and anything longer or unusual as arrays."""
     faults = Faults()
@@ -117,6 +142,8 @@ def encode(
         if any(TOTAL.fullmatch(loose_form(word)) for word in words):
             check_totals(_all_cells(table))
     _warn_of_far(table, columns, given, codes)
+    if nearest and given:
+        _round_new_numbers(table, columns, given, codes)
     exact = all(isinstance(column, Indexed) for column in columns)
     return Encoded(np.ascontiguousarray(codes, np.int16), None if exact else total)
 

@@ -112,6 +112,7 @@ def draw_tree(
     doubted = {e for e, value in edge_values(tn, support).items() if value < _TRUSTED}
     if options.get("dim", 2) != 2:
         return _quimb_draw(tn, ax=ax, **options)
+    options = _with_sites_pinned(tn, options)
     radial = _LAYOUT_OPTIONS.isdisjoint(options)
     pos = _positions(tn, layout, options, radial, _leaves(tn, order))
     if options.get("get") == "pos":
@@ -176,6 +177,17 @@ def _leaves(
     if unknown := [site for site in sites if site not in leaf_of]:
         raise ValueError(f"order names {unknown[0]!r}, which is not a site.")
     return [leaf_of[site] for site in sites]
+
+
+def _with_sites_pinned(
+    tn: qtn.TensorNetworkGenVector, options: dict[str, Any]
+) -> dict[str, Any]:
+    """Read a point for every site as such, where quimb would take tensors' ids."""
+    for name in ("fix", "pos"):
+        if set(points := options.get(name, ())) == set(tn.sites):
+            rest = {key: value for key, value in options.items() if key != name}
+            return rest | {"fix": {tn.site_ind(s): points[s] for s in tn.sites}}
+    return options
 
 
 def _positions(

@@ -49,6 +49,8 @@ _LIGHT_BLUR = 0.1
 _LEADS = 2.0, 0.5, 0.0
 # With contamination="auto", about this share of ordinary rows are flagged.
 _FALSE_ALARMS = 0.01
+# A quantile with fewer rows below it is set by one odd row.
+_LEAST_BELOW = 4
 # A column of numbers with up to so many values is not blurred: they may be codes.
 _FEW_VALUES = 8
 
@@ -106,7 +108,10 @@ class BornTreeOutlierDetector(OutlierMixin, BornEstimator):
         else:
             # A few rows do not reach so far out, so a normal tail bounds them.
             normal = stats.t.ppf(_FALSE_ALARMS, max(len(folds[-1]) - 1, 3))
-            self.offset_ = float(min(np.quantile(ordinary, _FALSE_ALARMS), normal))
+            # These rows met one fold's models, and a new row may be flagged by any.
+            share = max(_FALSE_ALARMS / len(folds), _LEAST_BELOW / len(ordinary))
+            lowest = np.quantile(ordinary, min(share, _FALSE_ALARMS))
+            self.offset_ = float(min(lowest, normal))
 
     def _fit_sharp(
         self,

@@ -1,5 +1,6 @@
 """Prediction: the target is one more leaf, and the answer its exact conditional."""
 
+import warnings
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -19,6 +20,7 @@ from ..data.codes import spans
 from ..data.column import Column
 from ..data.frames import Frame
 from ..data.indexed import is_spins
+from ..data.names import match_names
 from ..data.weights import checked_weights
 from .base import BornEstimator, documented, new_site, rows_of, seed_of, with_column
 
@@ -94,16 +96,37 @@ class _Predictor(BornEstimator):
         schema = self.model_.schema
         return schema.columns[schema.position(self.label_site_)]
 
+    def _warn_of_renaming(self, X: Any) -> None:
+        """A feature under another name would be summed out unnoticed."""
+        schema = self.model_.schema
+        if not Frame.accepts(X):
+            return
+        names, features = (
+            Frame(X).sites,
+            [s for s in schema.sites if s != self.label_site_],
+        )
+        order, extra = match_names(names, schema.sites, schema.ignored, partial=True)
+        absent = [s for s in features if order[schema.position(s)] < 0]
+        if absent and extra:
+            warnings.warn(
+                f"X lacks the features {absent}, which are summed out, and has the "
+                f"unknown columns {[names[i] for i in extra]}. If one was renamed, "
+                "give it its name back, or else drop the unknown columns.",
+                stacklevel=4,
+            )
+
     def _log_posteriors(self, X: Any, n_states: int) -> Iterator[np.ndarray]:
         """For a piece of the rows at a time, those of the target's first states."""
         schema, forest = self.model_.schema, self.model_._forest()
         site = schema.position(self.label_site_)
+        self._warn_of_renaming(X)
         pieces = Reader(
             schema,
             with_column(X, self.label_site_, np.full(len(X), self._labels[0])),
             unseen="missing",
             given=range(len(schema.sites)),
             partial=True,
+            nearest=True,
         )
         for _, (codes, _) in pieces:
             for rows in spans(len(codes), n_states * len(forest.trees)):

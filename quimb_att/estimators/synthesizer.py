@@ -169,7 +169,8 @@ class BornTreeSynthesizer(BornEstimator):
             if tried >= _TRIAL_ROWS and kept < min(n, _LEAST_KEPT * tried):
                 raise ValueError(
                     f"Hardly any row{' with this evidence' * bool(given)} keeps the "
-                    f"rule {self.rules_[broken.argmax()]}. Leave it out of rules=."
+                    f'rule "{self.rules_[broken.argmax()]}". If it held by '
+                    "chance, fit again with rules= set to the others in rules_."
                 )
         return [
             Cells.joined(own).taking(np.arange(n)) for own in zip(*pieces, strict=True)

@@ -19,7 +19,7 @@ class _Message(NamedTuple):
     """A part at trace one, and the logarithm of the scale that was taken out."""
 
     part: Part
-    logs: Array | float = 0.0
+    logs: Any = 0.0
 
 
 class DenseEvidence(Evidence):

@@ -40,7 +40,7 @@ class _Known(NamedTuple):
     def watching(self, arrays: Sequence[Any]) -> _Known:
         """With these as the ``originals``, if a quick look can show any edit."""
         if all(type(a) is np.ndarray and a.flags.c_contiguous for a in arrays):
-            return self._replace(originals=arrays, views=[*map(memoryview, arrays)])
+            return self._replace(originals=arrays, views=[a.data for a in arrays])
         # jax's arrays cannot be written to.
         frozen = all(ar.infer_backend(array) == "jax" for array in arrays)
         return self._replace(originals=arrays if frozen else (), views=())

@@ -1,5 +1,6 @@
 """The methods of an MPS on a tree: amplitudes, spectra, measurements and MPOs."""
 
+import math
 import numbers
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import quimb.tensor as qtn
 
 from ..backends import Array, astype, differentiable, hosted, to_backend
+from ..data.errors import show
 from ..limits import Seed, check_memory
 from ..tree.moves import MAX_MERGE, TooLargeError, compress, restructure
 from ..tree.network import read_layout, read_state, write_state
@@ -19,6 +21,8 @@ from .export import bipartitions
 
 # Of an operator's singular values across a bond, those under this share are rounding.
 _OPERATOR_ROUNDING = 1e-13
+# The largest density matrix for a cut that no bond makes. Its spectrum takes a second.
+_MOST_REDUCED = 1024
 
 
 def _state_of(tn: qtn.TensorNetworkGenVector, site: Hashable, value: Any) -> int:
@@ -40,40 +44,70 @@ def amplitude(tn: qtn.TensorNetworkGenVector, b: str | Sequence[int]) -> Any:
     return tn.as_network().isel(chosen).contract(all, optimize="greedy")
 
 
-def _index_that_cuts(tn: qtn.TensorNetworkGenVector, where: Any) -> str:
-    if isinstance(where, str) and where in tn.ind_map:
-        return where
+def _region(tn: qtn.TensorNetworkGenVector, where: Any) -> set[Hashable]:
     if isinstance(where, numbers.Integral):
         where = tn.sites[: max(int(where), 0)]
-    side = set(
-        where if isinstance(where, Iterable) and not tn.has_site(where) else [where]
-    )
+    several = isinstance(where, Iterable) and not tn.has_site(where)
+    side = set(where if several else [where])
+    if not set() < side < set(tn.sites):
+        raise ValueError(
+            f"A cut needs some of the tree's sites but not all, not {show(where)}."
+        )
+    return side
+
+
+def _index_that_cuts(tn: qtn.TensorNetworkGenVector, where: Any) -> str | None:
+    if isinstance(where, str) and where in tn.ind_map:
+        return where
+    side = _region(tn, where)
     sides = {tn.site_ind(site): {site} for site in tn.sites}
     sides |= {bond: set(pair[0]) for bond, pair in bipartitions(tn).items()}
-    for ind, own in sides.items():
-        if side in (own, set(tn.sites) - own):
-            return ind
-    raise ValueError(
-        f"No bond of this tree parts the sites {sorted(side, key=str)} from the rest. "
-        "See tn.bipartitions(), or use tn.to_mps() for the cuts of a chain."
-    )
+    both = side, set(tn.sites) - side
+    return next((ind for ind, own in sides.items() if own in both), None)
+
+
+def _reduced_spectrum(tn: qtn.TensorNetworkGenVector, side: set[Hashable]) -> Array:
+    def states(sites: set[Hashable]) -> int:
+        return math.prod(tn.ind_size(tn.site_ind(site)) for site in sites)
+
+    smaller = min(side, set(tn.sites) - side, key=states)
+    if states(smaller) > _MOST_REDUCED:
+        raise ValueError(
+            f"No bond of this tree parts the sites {show(sorted(side, key=str))} from "
+            f"the rest, and each side has over {_MOST_REDUCED:,} states. See "
+            "tn.bipartitions(), or use tn.to_mps() for the cuts of a chain."
+        )
+    density = tn.partial_trace([site for site in tn.sites if site in smaller])
+    return ar.do("linalg.svd", density)[1]
 
 
 def schmidt_values(tn: qtn.TensorNetworkGenVector, where: Any) -> Array:
-    """The squared singular values across a bond, largest first, as on an MPS.
+    """The squared singular values across a cut, largest first, as on an MPS.
 
-    They sum to one.
+    They sum to one. Unless a bond makes the cut, one side must have at most 1,024
+    states.
 
     Parameters
     ----------
     where : str, collection of sites, or int
-        An index's name, the sites on one side of it, or a number of first sites.
+        An index's name, the sites on one side, or a number of first sites.
     """
-    edge = read_layout(tn).inds.index(_index_that_cuts(tn, where))
-    state = read_state(tn, differentiable)
+    if (ind := _index_that_cuts(tn, where)) is None:
+        return _reduced_spectrum(tn, _region(tn, where))
+    edge, state = read_layout(tn).inds.index(ind), read_state(tn, differentiable)
     centre = state.facing(state.canonize(state.topology.ends[edge][0]), edge)
     values = ar.do("linalg.svd", centre.reshape(len(centre), -1))[1]
     return to_backend(values**2, tn.arrays[0])
+
+
+def entropy(tn: qtn.TensorNetworkGenVector, where: Any) -> Any:
+    """The entanglement entropy of a cut, in bits as on an MPS.
+
+    ``where`` is as in :meth:`schmidt_values`.
+    """
+    weights = schmidt_values(tn, where)
+    weights = weights[weights > 0]
+    return -(weights * ar.do("log2", weights)).sum()
 
 
 def measure(

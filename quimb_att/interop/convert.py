@@ -12,6 +12,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ..backends import Array, astype, to_backend, to_host
 from ..tree.network import MAX_INLINE_EXPONENT, NODE_TAG, read_layout
+from .guards import not_a_network
 from .ordered import OrderedMPS
 
 _NODE_TAG_PATTERN = re.compile(NODE_TAG.format(r"\d+"))
@@ -38,7 +39,7 @@ def tree_from_tn(tn: qtn.TensorNetwork) -> qtn.TensorNetworkGenVector:
     if isinstance(tn, OrderedMPS):
         tn = tn.with_tree_sites()
     if not isinstance(tn, qtn.TensorNetwork | qtn.Tensor):
-        raise TypeError(f"Expected a quimb tensor network, not {type(tn).__name__}.")
+        raise not_a_network(tn)
     tn = tn.as_network()
     tree, renames = _empty_tree(tn)
     work = qtn.TensorNetwork(tn.tensors).reindex_(renames)

@@ -16,6 +16,29 @@ _NEEDS_CHAIN = (
 )
 
 
+def not_a_network(given: object) -> TypeError:
+    return TypeError(
+        f"Expected a quimb tensor network, not {type(given).__name__}."
+        + " Wrap a dense vector in quimb.tensor.Dense1D." * hasattr(given, "shape")
+    )
+
+
+def _exact_unless_capped(name: str) -> Callable[..., Any]:
+    """quimb's method needs a bond to compress to, where a tree needs none."""
+    method = getattr(_Parent, name)
+
+    @functools.wraps(method)
+    def wrapped(self: qtn.TensorNetwork, *args: Any, **options: Any) -> Any:
+        if len(args) > 1 + (name == "local_expectation") or "max_bond" in options:
+            return method(self, *args, **options)
+        options.setdefault("optimize", "greedy")
+        if "keep" in options:
+            options["where"] = options.pop("keep")
+        return getattr(self, f"{name}_cluster")(*args, **options)
+
+    return wrapped
+
+
 def _refused(name: str, message: str) -> Callable[..., NoReturn]:
     def method(self: Any, *args: Any, **kwargs: Any) -> NoReturn:
         raise NotImplementedError(message)
@@ -66,6 +89,8 @@ def _fit(self: qtn.TensorNetwork, tn_target: Any, *args: Any, **kwargs: Any) -> 
 def checked_overlap(
     self: qtn.TensorNetwork, other: Any, output_inds: Any = None, **options: Any
 ) -> Any:
+    if not hasattr(other, "as_network"):
+        raise not_a_network(other)
     # quimb would sum over each index that has no partner.
     theirs = other.as_network().outer_inds()
     if output_inds is None and (odd := set(self.outer_inds()) ^ set(theirs)):
@@ -102,6 +127,9 @@ class GuardedVector(qtn.TensorNetworkGenVector):
     compress_between = _unflagged(_Parent.compress_between)
     expand_bond_dimension = _expand
     aslinearoperator = _scaled(_Parent.aslinearoperator)
+    local_expectation = _exact_unless_capped("local_expectation")
+    compute_local_expectation = _exact_unless_capped("compute_local_expectation")
+    partial_trace = _exact_unless_capped("partial_trace")
     overlap = checked_overlap
     split = _scaled(_Parent.split)
 

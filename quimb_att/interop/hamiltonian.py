@@ -167,6 +167,8 @@ class Hamiltonian:
             raise TypeError(
                 "ham must be a dictionary from sites to matrices, a LocalHam or an "
                 f"MPO with some terms, not this {type(ham).__name__}."
+                + " Pass its build_mpo()."
+                * hasattr(ham, "build_mpo")
             )
         terms: dict[tuple[Hashable, ...], np.ndarray] = {}
         for key, operator in given.items():

@@ -55,7 +55,7 @@ class _Notice(event.Listener):
         if module.startswith("quimb_att.") and not self.said:
             self.said = True
             logging.getLogger("quimb_att").warning(
-                "quimb_att is compiling its kernels, which can take half a minute."
+                "quimb_att is compiling its kernels, which takes some seconds."
                 + " They are cached for later runs." * _CACHING
             )
 

@@ -321,7 +321,7 @@ class Trainer:
 
         Returns the number of rewirings. With no ``plan``, it finishes a begun sweep.
         """
-        steps, given_up = 0, False
+        steps, hurried = 0, True
         with contextlib.suppress(TimeUp):
             for fold in self.folds:
                 fold._sweep_like(self, plan or Plan(), budget)
@@ -331,9 +331,10 @@ class Trainer:
                 budget.check_time()
                 self._step()
                 steps += 1
-                if given_up := bool(plan and plan.tentative and self._is_vain(steps)):
+                if plan and plan.tentative and self._is_vain(steps):
                     break
-        budget.count_sweep(hurried=not steps or bool(self.walk.waiting) > given_up)
+            hurried = False
+        budget.count_sweep(hurried)
         if not steps:
             self._sweeping = False
             return 0

@@ -121,7 +121,7 @@ def test_evidence_and_rules_hold_together(fitted, given, obeys):
 
 
 def test_evidence_that_breaks_a_rule_is_refused(fitted):
-    with pytest.raises(ValueError, match="keeps the rule end >= start"):
+    with pytest.raises(ValueError, match='keeps the rule "end >= start"'):
         fitted.sample(5, given={"start": "2024-03-10", "end": "2024-03-09"})
 
 

@@ -48,7 +48,9 @@ def test_schmidt_values(tn):
 def test_a_number_cuts_as_on_an_mps():
     assert_allclose(TREE.schmidt_values(3), TREE.to_mps().schmidt_values(3)[:3])
     with pytest.raises(ValueError, match="No bond"):
-        TREE.schmidt_values([0, 3])
+        att.BornTree.rand(30, 2, structure="chain").schmidt_values(range(0, 30, 2))
+    with pytest.raises(ValueError, match="some of the tree's sites"):
+        tn.schmidt_values([0, 99])
 
 
 @given(trees, st.integers(0, 1))

@@ -99,10 +99,15 @@ class Crew:
             start(shift)
 
 
-_local = threading.local()
+class _Local(threading.local):
+    def __init__(self) -> None:
+        self.crews: dict[tuple[np.dtype, int], Crew] = {}
+
+
+_local = _Local()
 
 
 def crew(dtype: np.dtype) -> Crew:
     """This thread's crew. A forked process has no threads, so it starts anew."""
-    key, crews = (dtype, os.getpid()), vars(_local)
+    key, crews = (dtype, os.getpid()), _local.crews
     return crews.get(key) or crews.setdefault(key, Crew())

@@ -24,14 +24,15 @@ from ..routes import (
     Routes,
 )
 from ..threads import scratch
-from .panels import Pointer
+from .panels import Pointer, chosen
 from .short_vectors import add_gram_row, mix
 from .simd import as_reals, pointer, shift, width
 
 SCORE, POSTERIORS, COMPLETE, WITHOUT_EACH = range(4)
 # A message has RANK vectors. If BASIS is not negative, they are the unit vectors from
-# that one on. HOLES says whether a cell below it is missing.
+# that one on. HOLES says how many of the cells below it are missing.
 _RANK, _BASIS, _HOLES, _COUNTS = range(4)
+_NONE, _SOME, _ALL = range(3)
 # Their squared norms sum to TRACE, which for the identity counts as one. The density
 # is exp(LOG) times theirs.
 _TRACE, _LOG, _SCALES = range(3)
@@ -39,6 +40,8 @@ _TRACE, _LOG, _SCALES = range(3)
 _FAR = 1e40
 # What is left of a diagonal entry is rounding if it is under this share of it.
 _ROUNDING = 1e-15
+# Before the messages lies a one, to multiply by. This much room keeps them aligned.
+_GAP = 8
 # A table of routes, the tensors, the messages' vectors, their counts and their scales.
 type State = tuple[Pointer, Pointer, Pointer, Pointer, Pointer]
 
@@ -179,16 +182,6 @@ def _weigh(
 
 
 @inner
-def _chosen(weights: Pointer, count: int, remaining: float) -> int:
-    """As ``choose``, where ``remaining`` is uniform up to the weights' sum."""
-    choice = 0
-    for index in range(count):
-        choice = index if (remaining >= 0) & (weights[index] > 0) else choice
-        remaining -= weights[index]
-    return choice
-
-
-@inner
 def _thin(state: State, down: int, up: int, uniform: float, weights: Pointer) -> None:
     """Keep one vector from above, drawn by its weight with the message from below.
 
@@ -197,7 +190,7 @@ def _thin(state: State, down: int, up: int, uniform: float, weights: Pointer) ->
     table, _, slots, counts, scales = state
     route, rank = shift(table, down * COLUMNS), counts[down * _COUNTS + _RANK]
     above, below = shift(slots, route[SLOT]), shift(slots, table[up * COLUMNS + SLOT])
-    size, length, total = route[SIZE], route[LENGTH], 0.0
+    size, length = route[SIZE], route[LENGTH]
     for v in range(rank):
         vector, weight = shift(above, v * length), 0.0
         for u in range(counts[up * _COUNTS + _RANK]):
@@ -208,13 +201,37 @@ def _thin(state: State, down: int, up: int, uniform: float, weights: Pointer) ->
                     overlap += vector[at] * below[u * length + at]
             weight += _square(overlap)
         weights[v] = weight
-        total += weight
-    vector, square = shift(above, _chosen(weights, rank, uniform * total) * length), 0.0
+    vector = shift(above, chosen(weights, rank, numba.intp(1), uniform) * length)
+    square = 0.0
     for at in range(size):
         above[at] = vector[at]
         square += _square(vector[at])
     counts[down * _COUNTS + _RANK] = min(rank, 1)
     scales[down * _SCALES + _TRACE] = square if square > 0 else 1.0
+
+
+@inner
+def _ascend(
+    state: State, order: np.ndarray, cells: np.ndarray, work: Pointer, room: int
+) -> float:
+    """Send a row's messages up. Returns the least trace that a tensor gave."""
+    table, _, _, counts, _ = state
+    least = 1.0
+    for leaf in range(len(order) + 1):
+        # A site that only pads the tree has no column.
+        code = numba.intp(cells[leaf] if leaf < len(cells) else 0)
+        _show(state, leaf, code)
+        counts[leaf * _COUNTS + _HOLES] = _ALL if code < 0 else _NONE
+    for at in range(len(order)):
+        edge = order[at]
+        a = counts[table[edge * COLUMNS + FIRST] * _COUNTS + _HOLES]
+        b = counts[table[edge * COLUMNS + SECOND] * _COUNTS + _HOLES]
+        counts[edge * _COUNTS + _HOLES] = a if a == b else _SOME
+        if a == b == _ALL and at < len(order) - 1:
+            _show(state, edge, numba.intp(-1))
+        else:
+            least = min(least, _send(state, edge, work, room))
+    return least
 
 
 @kernel
@@ -234,57 +251,36 @@ def _answer(
     least: np.ndarray,
 ) -> None:
     routes, counts, scales = pointer(table), pointer(integers), pointer(reals)
-    work, slots = pointer(space), shift(pointer(space), 3 * room + 8)
-    # The factor of a unit vector.
+    work, slots = pointer(space), shift(pointer(space), 3 * room + _GAP)
     slots[-1] = 1
     state = routes, pointer(tensors), slots, counts, scales
     weights, results = as_reals(shift(work, room)), pointer(answers)
     n_leaves, top, none = len(order) + 1, order[-1], numba.intp(-1)
     n_edges, top_route = top + 1, shift(routes, top * COLUMNS)
     for row in range(len(codes)):
-        ratio = 1.0
-        for leaf in range(n_leaves):
-            # A site that only pads the tree has no column.
-            code = numba.intp(codes[row, leaf] if leaf < codes.shape[1] else 0)
-            _show(state, leaf, code)
-            counts[leaf * _COUNTS + _HOLES] = 2 * (code < 0)
-        for at in range(len(order)):
-            edge = order[at]
-            a = counts[routes[edge * COLUMNS + FIRST] * _COUNTS + _HOLES]
-            b = counts[routes[edge * COLUMNS + SECOND] * _COUNTS + _HOLES]
-            # Two stands for a branch that is all holes, and so sends the identity.
-            counts[edge * _COUNTS + _HOLES] = a if a == b else 1
-            if a + b == 4 and edge != top:
-                _show(state, edge, none)
-            else:
-                ratio = min(ratio, _send(state, edge, work, room))
+        least[row] = _ascend(state, order, codes[row], work, room)
         if job == SCORE:
             own = shift(results, row * top_route[SIZE])
             _weigh(own, state, top, top_route, work)
             for at in range(top_route[SIZE]):
                 own[at] = math.log(own[at]) + scales[top * _SCALES + _LOG]
-        else:
-            _show(state, n_edges + top, numba.intp(0))
-        # Walk around the tree, from the edge that was visited last.
+            continue
+        # Walk around the tree. At an edge, ``last`` is the branch that was just done.
+        _show(state, n_edges + top, numba.intp(0))
         edge, last = top, none
-        while job != SCORE:
+        while edge != top or last != top_route[SECOND]:
             route, down = shift(routes, edge * COLUMNS), n_edges + edge
-            onward = none
             if edge >= n_leaves and last != route[SECOND]:
-                onward = route[SECOND] if last == route[FIRST] else route[FIRST]
-            if onward >= 0:
-                last = onward
-                if job == WITHOUT_EACH or counts[onward * _COUNTS + _HOLES]:
-                    sent = _send(state, n_edges + onward, work, room)
-                    ratio = min(ratio, sent) if job == WITHOUT_EACH else ratio
-                    if job == COMPLETE:
-                        uniform = uniforms[row, n_leaves + onward]
-                        _thin(state, n_edges + onward, onward, uniform, weights)
-                    edge, last = onward, none
+                last = route[SECOND] if last == route[FIRST] else route[FIRST]
+                if job == WITHOUT_EACH or counts[last * _COUNTS + _HOLES] != _NONE:
+                    ratio = _send(state, n_edges + last, work, room)
+                    if job == WITHOUT_EACH:
+                        least[row] = min(least[row], ratio)
+                    elif job == COMPLETE:
+                        uniform = uniforms[row, n_leaves + last]
+                        _thin(state, n_edges + last, last, uniform, weights)
+                    edge, last = last, none
                 continue
-            if edge == top:
-                break
-            count = route[CODES] or route[SIZE]
             if edge >= n_leaves:
                 if job == COMPLETE:
                     _send(state, edge, work, room)
@@ -292,9 +288,10 @@ def _answer(
                 own = shift(scales, down * _SCALES)
                 results[row * n_leaves + edge] = math.log(own[_TRACE]) + own[_LOG]
             else:
+                count = route[CODES] or route[SIZE]
                 total = _weigh(weights, state, down, route, work)
                 if job == COMPLETE:
-                    code = _chosen(weights, count, uniforms[row, edge] * total)
+                    code = chosen(weights, count, numba.intp(1), uniforms[row, edge])
                     codes[row, edge] = code
                     _show(state, edge, code)
                 else:
@@ -302,7 +299,6 @@ def _answer(
                     _scale(own, weights, count, 1 / total if total else 0.0)
                     cursors[edge] += count
             edge, last = routes[down * COLUMNS + FIRST] - n_edges, edge
-        least[row] = ratio
 
 
 def answer(
@@ -327,7 +323,7 @@ def answer(
         table,
         order,
         tensors,
-        scratch(3 * room + 8 + n_slots, tensors.dtype),
+        scratch(3 * room + _GAP + n_slots, tensors.dtype),
         room,
         np.empty(n * _COUNTS, np.intp),
         np.empty(n * _SCALES),

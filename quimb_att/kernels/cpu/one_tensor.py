@@ -123,10 +123,10 @@ def _plan(shape: tuple[int, ...], rows: int, dtype: np.dtype) -> tuple[int, int]
     return max(len(cut(rows, cost)), 1 + halves), room
 
 
-@functools.cache
-def _blanks(dtype: np.dtype) -> tuple[np.ndarray, ...]:
-    """Arrays of the types that `_call` takes, for a helper, which reads none."""
-    return tuple(np.empty((0,) * rank, dtype) for rank in (3, 2, 2, 2, 1, 2, 1))
+def _assist(dtype: np.dtype, board: np.ndarray) -> None:
+    """A helper reads its job from the board, so its arguments give only the types."""
+    line, matrix, tensor = (np.empty((0,) * rank, dtype) for rank in (1, 2, 3))
+    _call(_ASSIST, tensor, matrix, matrix, matrix, line, matrix, line, 0, 0, board)
 
 
 def _apply(
@@ -143,7 +143,7 @@ def _apply(
     if job >= _OUTER:
         sums = np.zeros((parts, tensor.size + 2 * TILE * (len(b) + 1)), dtype)
     if parts > 1:
-        own.wake(parts - 1, lambda: _call(_ASSIST, *_blanks(dtype), 0, 0, board))
+        own.wake(parts - 1, lambda: _assist(dtype, board))
     space = scratch(parts * room, dtype)
     _call(job, tensor, c, a, b, rowwise, sums, space, parts, room, board)
     if job < _OUTER:

@@ -279,3 +279,18 @@ def gather(panel: Pointer, message: Pointer, size: int, total: int, start: int) 
     if rows < BLOCK:
         clear(panel, size)
     copy_rows(panel, numba.intp(BLOCK), shift(message, start), total, size, rows)
+
+
+@inner
+def chosen(weights: Pointer, count: int, step: int, uniform: float) -> int:
+    """As ``choose``, for one row, whose weights lie ``step`` apart."""
+    remaining = 0.0
+    for index in range(count):
+        remaining += weights[index * step].real
+    remaining *= uniform
+    choice = 0
+    for index in range(count):
+        weight = weights[index * step].real
+        choice = index if (remaining >= 0) & (weight > 0) else choice
+        remaining -= weight
+    return choice

@@ -8,7 +8,7 @@ from .simd import as_reals, pointer, width
 
 
 @inlined
-def _parts(array: np.ndarray, row: int) -> tuple[float, float]:
+def _parts(array: np.ndarray, row: int) -> tuple[np.floating, np.floating]:
     """An entry's real and imaginary parts. LLVM vectorises no load of a complex one."""
     reals = as_reals(pointer(array))
     if width(reals) == width(pointer(array)):

@@ -73,21 +73,6 @@ class Tour(NamedTuple):
 
 
 @inner
-def _chosen(weights: Pointer, count: int, step: int, uniform: float) -> int:
-    """As ``choose``, for one lane of packed weights."""
-    remaining = 0.0
-    for index in range(count):
-        remaining += weights[index * step].real
-    remaining *= uniform
-    choice = 0
-    for index in range(count):
-        weight = weights[index * step].real
-        choice = index if (remaining >= 0) & (weight > 0) else choice
-        remaining -= weight
-    return choice
-
-
-@inner
 def _draw_leaf(
     move: np.ndarray,
     panel: Pointer,
@@ -106,7 +91,7 @@ def _draw_leaf(
             x = load(work, code * step) if start >= 0 else load(own, code * BLOCK)
             store(work, code * step, fma(zero(own), x, conj(x)))
         for at in range(min(step, len(states) - lane)):
-            code = _chosen(shift(work, at), codes, step, uniforms[lane + at])
+            code = panels.chosen(shift(work, at), codes, step, uniforms[lane + at])
             states[lane + at] = code
             for k in range(size):
                 if start >= 0:
@@ -146,7 +131,7 @@ def _descend(
             store(weights, column * step, total)
             store(second, column * BLOCK + lane, zero(work))
         for at in range(min(step, len(states) - lane)):
-            column = _chosen(shift(weights, at), q, step, uniforms[lane + at])
+            column = panels.chosen(shift(weights, at), q, step, uniforms[lane + at])
             for row in range(p):
                 place = (row * p_step + column * q_step) * step + at
                 first[row * BLOCK + lane + at] = work[place]

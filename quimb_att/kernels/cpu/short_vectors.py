@@ -11,8 +11,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from ..compiling import inner
+from .instructions import multiply_add, negate_part, splat, swap_pairs, vector_at
 from .panels import Pointer
-from .simd import _address, _multiply_add, _negate_part, _splat, _swap_pairs, shift
+from .simd import shift
 
 CHUNK_BYTES = 64
 
@@ -46,13 +47,13 @@ def _weighted_sum(
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         out_at, factors_at, factor_stride, x_at, x_stride, terms = args[2:]
-        target = _address(builder, out_at, terms.type(0), vector)
+        target = vector_at(builder, out_at, terms.type(0), vector)
         # The factors' two parts have a sum each, so the loop needs no shuffle.
         sums = [cgutils.alloca_once(builder, vector) for _ in range(1 + is_complex)]
         for total in sums:
             builder.store(vector(None), total)
         with cgutils.for_range(builder, terms) as loop:
-            place = _address(builder, x_at, builder.mul(loop.index, x_stride), vector)
+            place = vector_at(builder, x_at, builder.mul(loop.index, x_stride), vector)
             lanes, offset = (
                 builder.load(place, align=8),
                 builder.mul(loop.index, factor_stride),
@@ -60,14 +61,14 @@ def _weighted_sum(
             factor = builder.load(builder.gep(factors_at, [offset]))
             for part, total in enumerate(sums):
                 number = builder.extract_value(factor, part) if is_complex else factor
-                product = _splat(builder, number, vector), lanes
+                product = splat(builder, number, vector), lanes
                 builder.store(
-                    _multiply_add(builder, builder.load(total), *product), total
+                    multiply_add(builder, builder.load(total), *product), total
                 )
         result = builder.load(sums[0])
         if is_complex:
-            turned = _swap_pairs(builder, builder.load(sums[1]))
-            turned = _negate_part(builder, turned, int(gram.literal_value))
+            turned = swap_pairs(builder, builder.load(sums[1]))
+            turned = negate_part(builder, turned, int(gram.literal_value))
             result = builder.fadd(result, turned)
         if gram.literal_value:
             result = builder.fadd(result, builder.load(target, align=8))

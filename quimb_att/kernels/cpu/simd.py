@@ -14,6 +14,17 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from .instructions import (
+    as_integers,
+    magnitudes,
+    multiply_add,
+    negate_part,
+    shuffle,
+    splat,
+    swap_pairs,
+    vector_at,
+)
+
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = llvmlite.binding.get_host_cpu_features().flatten()
@@ -22,8 +33,6 @@ _REGISTER_BYTES = 64 if _WIDE else 32
 # Four accumulators of this size fill half of the register file.
 LANES_BYTES = 256 if _WIDE else 64
 TILE = 4
-
-_INT32 = ir.IntType(32)
 
 
 class Lanes(types.Type):
@@ -47,48 +56,6 @@ def _vector_type(dtype: types.Number, n_bytes: int = LANES_BYTES) -> ir.VectorTy
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         super().__init__(manager, lanes, _vector_type(lanes.dtype))
-
-
-def _shuffle(builder: Any, x: Any, order: Any, y: Any = None) -> Any:
-    order = list(order)
-    mask = ir.Constant(ir.VectorType(_INT32, len(order)), order)
-    return builder.shuffle_vector(x, x if y is None else y, mask)
-
-
-def _splat(builder: Any, scalar: Any, vector: ir.VectorType) -> Any:
-    first = builder.insert_element(vector(ir.Undefined), scalar, _INT32(0))
-    return _shuffle(builder, first, [0] * vector.count)
-
-
-def _swap_pairs(builder: Any, x: Any) -> Any:
-    return _shuffle(builder, x, (i ^ 1 for i in range(x.type.count)))
-
-
-def _as_integers(builder: Any, x: Any) -> tuple[Any, int]:
-    bits = 32 if isinstance(x.type.element, ir.FloatType) else 64
-    return builder.bitcast(x, ir.VectorType(ir.IntType(bits), x.type.count)), bits
-
-
-def _negate_part(builder: Any, x: Any, part: int) -> Any:
-    """Flip the sign of the real (0) or imaginary (1) parts."""
-    integers, bits = _as_integers(builder, x)
-    signs = [(i % 2 == part) << (bits - 1) for i in range(x.type.count)]
-    return builder.bitcast(builder.xor(integers, integers.type(signs)), x.type)
-
-
-def _magnitudes(builder: Any, x: Any) -> Any:
-    """The absolute values, as integers that sort as they do."""
-    integers, bits = _as_integers(builder, x)
-    return builder.and_(integers, integers.type([(1 << (bits - 1)) - 1] * x.type.count))
-
-
-def _multiply_add(builder: Any, total: Any, x: Any, y: Any) -> Any:
-    fuse = ["contract"]
-    return builder.fadd(total, builder.fmul(x, y, flags=fuse), flags=fuse)
-
-
-def _address(builder: Any, pointer: Any, index: Any, vector: ir.VectorType) -> Any:
-    return builder.bitcast(builder.gep(pointer, [index]), vector.as_pointer())
 
 
 @intrinsic
@@ -148,7 +115,7 @@ def filled(_: Any, start: Any, value: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         number = context.cast(builder, args[1], value, _real(start.dtype))
-        return _splat(builder, number, _vector_type(start.dtype))
+        return splat(builder, number, _vector_type(start.dtype))
 
     return Lanes(start.dtype)(start, value), build
 
@@ -156,7 +123,7 @@ def filled(_: Any, start: Any, value: Any) -> Any:
 @intrinsic
 def load(_: Any, start: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(builder, args[0], args[1], _vector_type(start.dtype))
+        address = vector_at(builder, args[0], args[1], _vector_type(start.dtype))
         return builder.load(address, align=4)
 
     return Lanes(start.dtype)(start, types.intp), build
@@ -165,7 +132,7 @@ def load(_: Any, start: Any, index: Any) -> Any:
 @intrinsic
 def store(_: Any, start: Any, index: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(builder, args[0], args[1], args[2].type)
+        address = vector_at(builder, args[0], args[1], args[2].type)
         builder.store(args[2], address, align=4)
 
     return types.none(start, types.intp, value), build
@@ -185,17 +152,17 @@ def fma(_: Any, total: Any, x: Any, y: Any) -> Any:
         vector = lanes.type
         if not isinstance(y.dtype, types.Complex):
             if not isinstance(x, Lanes):
-                factor = _splat(builder, factor, vector)
-            return _multiply_add(builder, result, factor, lanes)
+                factor = splat(builder, factor, vector)
+            return multiply_add(builder, result, factor, lanes)
         real, imaginary = (
-            _shuffle(builder, factor, (i & ~1 | part for i in range(vector.count)))
+            shuffle(builder, factor, (i & ~1 | part for i in range(vector.count)))
             if isinstance(x, Lanes)
-            else _splat(builder, builder.extract_value(factor, part), vector)
+            else splat(builder, builder.extract_value(factor, part), vector)
             for part in (0, 1)
         )
-        times_i = _negate_part(builder, _swap_pairs(builder, lanes), 0)
-        result = _multiply_add(builder, result, real, lanes)
-        return _multiply_add(builder, result, imaginary, times_i)
+        times_i = negate_part(builder, swap_pairs(builder, lanes), 0)
+        result = multiply_add(builder, result, real, lanes)
+        return multiply_add(builder, result, imaginary, times_i)
 
     return total(total, x, y), build
 
@@ -208,8 +175,8 @@ def quotient(_: Any, x: Any, y: Any) -> Any:
         top, bottom = args
         vector = top.type
         if isinstance(y.dtype, types.Complex):
-            bottom = _shuffle(builder, bottom, (i & ~1 for i in range(vector.count)))
-        return builder.fdiv(top, builder.bitcast(_magnitudes(builder, bottom), vector))
+            bottom = shuffle(builder, bottom, (i & ~1 for i in range(vector.count)))
+        return builder.fdiv(top, builder.bitcast(magnitudes(builder, bottom), vector))
 
     return x(x, y), build
 
@@ -220,7 +187,7 @@ def conj(_: Any, x: Any) -> Any:
     return (
         x(x),
         lambda _, builder, __, args: (
-            _negate_part(builder, args[0], 1) if is_complex else args[0]
+            negate_part(builder, args[0], 1) if is_complex else args[0]
         ),
     )
 
@@ -228,7 +195,7 @@ def conj(_: Any, x: Any) -> Any:
 @intrinsic
 def swap(_: Any, x: Any) -> Any:
     """Exchange the real and imaginary parts."""
-    return x(x), lambda _, builder, __, args: _swap_pairs(builder, args[0])
+    return x(x), lambda _, builder, __, args: swap_pairs(builder, args[0])
 
 
 @intrinsic
@@ -236,8 +203,8 @@ def peak(_: Any, so_far: Any, x: Any) -> Any:
     """The larger of ``so_far`` and ``abs(x)``, part by part."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        old, _ = _as_integers(builder, args[0])
-        new = _magnitudes(builder, args[1])
+        old, _ = as_integers(builder, args[0])
+        new = magnitudes(builder, args[1])
         larger = builder.select(builder.icmp_signed(">", new, old), new, old)
         return builder.bitcast(larger, args[0].type)
 
@@ -253,7 +220,7 @@ def rescaler(_: Any, peaks: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = args[0].type
-        value, bits = _as_integers(builder, args[0])
+        value, bits = as_integers(builder, args[0])
         mantissa, bias = (23, 127) if bits == 32 else (52, 1023)
 
         def each(number: int) -> Any:
@@ -261,14 +228,14 @@ def rescaler(_: Any, peaks: Any) -> Any:
 
         is_complex = isinstance(peaks.dtype, types.Complex)
         if is_complex:
-            other = _swap_pairs(builder, value)
+            other = swap_pairs(builder, value)
             value = builder.select(builder.icmp_signed(">", other, value), other, value)
         exponent = builder.sub(each(bias), builder.lshr(value, each(mantissa)))
         power = builder.shl(builder.add(exponent, each(bias)), each(mantissa))
         results = [builder.bitcast(power, vector), builder.sitofp(exponent, vector)]
         if is_complex:
             reals = [vector.count if i % 2 else i for i in range(vector.count)]
-            results = [_shuffle(builder, x, reals, vector(None)) for x in results]
+            results = [shuffle(builder, x, reals, vector(None)) for x in results]
         return context.make_tuple(builder, signature.return_type, results)
 
     return types.UniTuple(peaks, 2)(peaks), build
@@ -279,12 +246,12 @@ def _totals(builder: Any, vectors: list[Any]) -> Any:
     count = len(vectors)
     while len(vectors) > 1:
         vectors = [
-            _shuffle(builder, x, range(2 * x.type.count), y)
+            shuffle(builder, x, range(2 * x.type.count), y)
             for x, y in zip(vectors[::2], vectors[1::2], strict=True)
         ]
     (joined,) = vectors
     while (size := joined.type.count) > count:
-        evens, odds = (_shuffle(builder, joined, range(i, size, 2)) for i in (0, 1))
+        evens, odds = (shuffle(builder, joined, range(i, size, 2)) for i in (0, 1))
         joined = builder.fadd(evens, odds)
     return joined
 
@@ -300,7 +267,7 @@ def add_dot_tile(_: Any, out: Any, stride: Any, x: Any, y: Any, length: Any) -> 
 
         def row(start: Any, index: int, offset: Any) -> Any:
             offset = builder.add(builder.mul(count, number(index)), offset)
-            return builder.load(_address(builder, start, offset, vector), align=4)
+            return builder.load(vector_at(builder, start, offset, vector), align=4)
 
         at_once = TILE if _WIDE else TILE // 2
         for first in range(0, TILE, at_once):
@@ -310,12 +277,12 @@ def add_dot_tile(_: Any, out: Any, stride: Any, x: Any, y: Any, length: Any) -> 
             with cgutils.for_range_slice(builder, number(0), count, step) as (at, _):
                 for (p, q), total in zip(pairs, sums, strict=True):
                     terms = builder.load(total), row(x_at, p, at), row(y_at, q, at)
-                    builder.store(_multiply_add(builder, *terms), total)
+                    builder.store(multiply_add(builder, *terms), total)
             totals = _totals(builder, [builder.load(total) for total in sums])
             for p in range(at_once):
-                part = _shuffle(builder, totals, range(p * TILE, (p + 1) * TILE))
+                part = shuffle(builder, totals, range(p * TILE, (p + 1) * TILE))
                 offset = builder.mul(out_stride, number(first + p))
-                address = _address(builder, out_at, offset, part.type)
+                address = vector_at(builder, out_at, offset, part.type)
                 total = builder.fadd(builder.load(address, align=4), part)
                 builder.store(total, address, align=4)
 

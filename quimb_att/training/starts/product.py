@@ -203,7 +203,10 @@ def starting_states(
     if tables := sites.measurements:
         assert isinstance(rows, Rows)
         if dtype is not None and dtype.kind != "c":
-            raise ValueError("Shots in other bases than Z need a complex dtype.")
+            raise ValueError(
+                "Shots in other bases than Z need a complex dtype, even for a real "
+                "state. Leave dtype out."
+            )
         while True:
             topology = (
                 clustered(measured_links(rows, tables, rng), 0.0, rng)
