@@ -50,7 +50,7 @@ def test_a_number_cuts_as_on_an_mps():
     with pytest.raises(ValueError, match="No bond"):
         att.BornTree.rand(30, 2, structure="chain").schmidt_values(range(0, 30, 2))
     with pytest.raises(ValueError, match="some of the tree's sites"):
-        tn.schmidt_values([0, 99])
+        TREE.schmidt_values([0, 99])
 
 
 @given(trees, st.integers(0, 1))
