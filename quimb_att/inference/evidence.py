@@ -39,7 +39,8 @@ class Evidence:
     least: np.ndarray
 
     def __init__(self, rooted: Rooted, codes: np.ndarray) -> None:
-        self.rooted, self.codes = rooted, np.ascontiguousarray(codes)
+        # The kernel takes a writable array, which a worker's may not be.
+        self.rooted, self.codes = rooted, codes.copy()
 
     @staticmethod
     def prepared(rooted: Rooted, both_ways: bool) -> tuple[Rooted, int]:

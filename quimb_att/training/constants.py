@@ -216,8 +216,9 @@ LEAST_HALF, CLUSTER_JUDGES = 0.25, 10
 # Averaging regularises, so the other trees take this share of the first one's ridge,
 # unless the data are noiseless. That gained 0.1 to 0.7 nats on three bit tables.
 MEMBER_STRENGTH = 0.63
-# The first tree searches for all, so under a time limit it gets this many shares.
-FIRST_TREE_COST = 2
+# The first tree searches for all, so under a time limit it gets this many shares. With
+# no limit, it takes two to five.
+FIRST_TREE_COST = 4
 # Weights are drawn towards equal levels by so many rows, since dozens are fitted on a
 # few hundred. A tree that the rows give under this share of its due gets none of them.
 MIXTURE_PRIOR, USELESS_WEIGHT = 100.0, 1e-3

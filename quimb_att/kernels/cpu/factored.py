@@ -329,7 +329,7 @@ def answer(
         np.empty(n * _SCALES),
         codes,
         np.empty((0, 0)) if uniforms is None else uniforms,
-        order if cursors is None else cursors,
+        np.empty(0, np.intp) if cursors is None else cursors,
         answers,
         least,
     )
