@@ -29,7 +29,7 @@ from .solver import ConjugateGradients
 from .trainer import Trainer
 
 # A sweep's rows: as many as keep its messages within this many entries, within bounds.
-_MESSAGE_ENTRIES, _LEAST_ROWS, _MOST_ROWS = 1 << 26, 1024, 16384
+_MESSAGE_ENTRIES, _LEAST_ROWS, MOST_SWEPT_ROWS = 1 << 26, 1024, 16384
 # A leaf of very many labels needs more, so that each has some.
 _ROWS_A_CODE = 16
 # A step holds about this many arrays of the size of a site's message.
@@ -133,7 +133,7 @@ class DefaultRecipe(Recipe):
         components = sum(map(state.size, state.topology.bonds))
         rows = _MESSAGE_ENTRIES // max(components, _SITE_COPIES * widest)
         labels = max(map(len, state.tables.values()), default=0)
-        most = rows if whole else max(_MOST_ROWS, _ROWS_A_CODE * labels)
+        most = rows if whole else max(MOST_SWEPT_ROWS, _ROWS_A_CODE * labels)
         return max(_LEAST_ROWS, min(rows, most))
 
     def sweep(

@@ -216,9 +216,12 @@ LEAST_HALF, CLUSTER_JUDGES = 0.25, 10
 # Averaging regularises, so the other trees take this share of the first one's ridge,
 # unless the data are noiseless. That gained 0.1 to 0.7 nats on three bit tables.
 MEMBER_STRENGTH = 0.63
-# The first tree searches for all, so under a time limit it gets this many shares. With
-# no limit, it takes two to five.
-FIRST_TREE_COST = 4
+# The first tree searches for all, so under a time limit it gets this many shares.
+FIRST_TREE_COST = 2
+# A tree whose sweeps see all rows ends by itself, so it may take this many times its
+# share, even if the last trees then get none. A few finished trees beat many hurried
+# ones: by 0.2 nats on the validation rows of a sparse table.
+OVERTIME = 3
 # Weights are drawn towards equal levels by so many rows, since dozens are fitted on a
 # few hundred. A tree that the rows give under this share of its due gets none of them.
 MIXTURE_PRIOR, USELESS_WEIGHT = 100.0, 1e-3

@@ -18,6 +18,7 @@ from ..inference.snapshot import rooted_form
 from ..parallel import executor_for, results
 from ..tree.network import read_layout, read_state, write_state
 from . import constants
+from .adaptive import MOST_SWEPT_ROWS
 from .checkpoint import Checkpoint, Saveable
 from .history import Budget, progress_bar
 from .levels import share_out
@@ -126,13 +127,15 @@ class _Runs:
         # A tree's time goes roughly as the root of its rows.
         costs = np.repeat(np.power(self._levels, -0.5), self._levels)
         costs[0] *= constants.FIRST_TREE_COST
+        ends = options.n_starts == 1 and len(self._task.rows) <= MOST_SWEPT_ROWS
         for start in range(options.n_starts):
             seed, limit = int(self._rng.integers(1 << 62)), options.max_time
             if self._executor is None and limit:
                 if budget.seconds <= 0:
                     return
                 left = options.n_starts * costs[place:].sum() - start * costs[place]
-                limit = budget.part(costs[place] / left).time_limit
+                share = costs[place] / left * (constants.OVERTIME if ends else 1)
+                limit = budget.part(min(share, 1.0)).time_limit
             own = replace(
                 options, n_starts=1, parallel=None, checkpoint=None, progbar=False
             )
