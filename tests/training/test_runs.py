@@ -13,6 +13,7 @@ from enumeration import dense_table, every_row
 import quimb_att as att
 from quimb_att import kernels
 from quimb_att.search.walk import Walk
+from quimb_att.training import constants
 
 SPINS = att.datasets.ising_ring(10, 3000, coupling=0.7, seed=0)
 TRAIN, VALID = SPINS[:2000], SPINS[2000:]
@@ -208,3 +209,18 @@ def test_a_stop_by_callback_leaves_the_best_tree_on_the_held_rows():
     tn = optimizer.run()
     assert optimizer.stop_reason == "callback"
     assert dense_table(tn) == pytest.approx(dense_table(bests[-1]), abs=1e-6)
+
+
+def test_a_vain_search_of_the_strength_is_cut_short(monkeypatch):
+    spins = att.datasets.ising_ring(60, 3000, seed=0)
+    clock, results = types.SimpleNamespace(seconds=0), []
+    monkeypatch.setattr(Walk, "step", ticking(clock, Walk.step, 1))
+    for least in (constants.GLANCE_BONDS, np.inf):
+        monkeypatch.setattr(constants, "GLANCE_BONDS", least)
+        clock.seconds, tn = 0, tree(spins[:1500])
+        optimizer = att.BMIGuidedOptimizer(tn, spins[:1500], valid=spins[1500:], seed=0)
+        optimizer.run()
+        assert optimizer.stop_reason == "converged"
+        results.append((clock.seconds, tn.nll(spins[1500:])))
+    (steps, nll), (all_steps, full_nll) = results
+    assert steps < all_steps and nll < 1.005 * full_nll
